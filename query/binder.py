@@ -1,0 +1,122 @@
+"""Terms to the kernel's expressions, with their types checked."""
+
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from tickplant.query.coercion import (
+    Literal,
+    Operand,
+    as_condition,
+    as_expression,
+    as_scale,
+    as_type,
+    common_type,
+    literal_column,
+    types_of,
+    wide_decimal,
+)
+from tickplant.query.functions import AGGREGATES, FUNCTIONS, ordered
+from tickplant.query.kernel.arithmetic import Arithmetic, Comparison
+from tickplant.query.kernel.expression import Case, Expression, Junction, Member, Not
+from tickplant.query.syntax import LITERALS, PlacedError, Term
+from tickplant.tuples import types
+from tickplant.tuples.errors import suggest
+
+# Gives the expression for a term that stands for an input column, and None for any other.
+Scope = Callable[[Term], Expression | None]
+
+
+class Binder:
+    def __init__(self, scope: Scope, parameters: Mapping[str, Any]) -> None:
+        self._scope = scope
+        self._parameters = parameters
+
+    def expression(self, term: Term) -> Expression:
+        return as_expression(self.operand(term), term.at)
+
+    def condition(self, term: Term) -> Expression:
+        return as_condition(self.operand(term), term.at)
+
+    def operand(self, term: Term) -> Operand:
+        if term.kind in LITERALS:
+            return Literal(Decimal(term.value) if term.kind == "fraction" else term.value)
+        if term.kind == "parameter":
+            return self._parameter(term)
+        if (column := self._scope(term)) is not None:
+            return column
+        match term.kind:
+            case "not":
+                return Not(self.condition(term.operands[0]))
+            case "junction":
+                return Junction([self.condition(each) for each in term.operands], term.value == "OR")
+            case "case":
+                return self._case(term)
+        operands = [self.operand(each) for each in term.operands]
+        if term.kind == "member":
+            return _member(operands[0], operands[1:], term.at)
+        if term.kind == "binary":
+            combine = _arithmetic if term.value in "+-*/%" else _comparison
+            return combine(term.value, operands, term.at)
+        if term.value not in FUNCTIONS:
+            known = [*FUNCTIONS, *AGGREGATES]
+            raise PlacedError(f"there is no function {term.value!r}{suggest(term.value, known)}", term.at)
+        return FUNCTIONS[term.value](term, operands)
+
+    def _parameter(self, term: Term) -> Literal:
+        if term.value not in self._parameters:
+            raise PlacedError(f"no value was given for ${term.value}", term.at)
+        return _given(self._parameters[term.value])
+
+    def _case(self, term: Term) -> Expression:
+        conditions = [self.condition(each) for each in term.operands[::2]]
+        values = [self.operand(each) for each in term.operands[1::2]]
+        type_ = common_type(values, term.at)
+        return Case(type_, [(when, as_type(then, type_, term.at)) for when, then in zip(conditions, values, strict=True)])
+
+
+def _given(value: Any) -> Literal:
+    return Literal(value, exact=isinstance(value, Decimal))
+
+
+def _comparison(operator: str, operands: list[Operand], at: int) -> Expression:
+    type_ = common_type(operands, at)
+    left, right = (as_scale(each, type_, at) for each in operands)
+    return Comparison(operator, left if operator in ("=", "!=") else ordered(left, at), right)
+
+
+def _arithmetic(operator: str, operands: list[Operand], at: int) -> Expression:
+    left, right = found = types_of(operands, at)
+    if types.TIMESTAMP in found and operator in "+-":
+        if operator == "-" and left == right:
+            result = types.LONG
+        elif right.is_integer or (left.is_integer and operator == "+"):
+            result = types.TIMESTAMP
+        else:
+            raise PlacedError(f"cannot apply {operator!r} to {left} and {right}; use whole nanoseconds", at)
+    elif not (left.is_number and right.is_number):
+        raise PlacedError(f"cannot apply {operator!r} to {left} and {right}", at)
+    elif operator == "/" or types.DOUBLE in found:
+        result = types.DOUBLE
+        found = [result, result]
+    elif left.is_integer and right.is_integer:
+        result = types.LONG
+    elif operator == "*":
+        result = wide_decimal(left.scale + right.scale, at)
+    else:
+        result = wide_decimal(max(left.scale, right.scale), at)
+        found = [result, result]
+    return Arithmetic(result, operator, as_scale(operands[0], found[0], at), as_scale(operands[1], found[1], at))
+
+
+def _member(operand: Operand, given: list[Operand], at: int) -> Expression:
+    members: list[Operand] = []
+    for each in given:
+        is_list = isinstance(each, Literal) and isinstance(each.value, list | tuple | set)
+        members += map(_given, each.value) if isinstance(each, Literal) and is_list else [each]
+    literals = [each for each in members if isinstance(each, Literal) and each.value is not None]
+    type_ = common_type([operand, *literals], at)
+    values = literal_column([each.value for each in literals if each.value == each.value], type_, at)
+    others = [each for each in members if not isinstance(each, Literal)] + [Literal(None)] * (Literal(None) in members)
+    tests = [Member(as_type(operand, type_, at), values), *(_comparison("=", [operand, each], at) for each in others)]
+    return Junction(tests, True) if others else tests[0]

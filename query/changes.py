@@ -1,0 +1,85 @@
+"""How a result travels: as pieces of changes, which a mirror puts together again."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tickplant.query.kernel.delta import Delta
+from tickplant.query.kernel.store import Store
+from tickplant.query.layout import Layout
+from tickplant.tuples.column import Column
+from tickplant.tuples.decoding import decode
+from tickplant.tuples.encoding import encode, page_end
+from tickplant.tuples.types import Field
+
+# The reader starts again from nothing.
+RESET = 1
+# With this piece applied, the reader holds the result at its position.
+COMPLETE = 2
+# The table cannot reach its stream.
+STALE = 4
+
+Batch = list[Column] | None
+
+
+class Piece(NamedTuple):
+    """Keys to delete and then rows to upsert, each an encoded batch or empty."""
+
+    flags: int
+    position: tuple[object, ...]
+    deleted: bytes
+    rows: bytes
+
+
+def cut(deleted: Batch, rows: Batch) -> Iterator[tuple[bytes, bytes, bool]]:
+    """Encodes a change a page at a time, saying which is the last. There is at least one."""
+    keys, start = b"", 0
+    while deleted and start < deleted[0].size:
+        if keys:
+            yield keys, b"", False
+        keys = encode(deleted, start, start := page_end(deleted, start))
+    if not rows or not rows[0].size:
+        yield keys, b"", True
+        return
+    start = 0
+    while start < rows[0].size:
+        page = encode(rows, start, start := page_end(rows, start))
+        yield keys, page, start == rows[0].size
+        keys = b""
+
+
+def apply_piece(piece: Piece, store: Store, fields: tuple[Field, ...], key_fields: tuple[Field, ...]) -> None:
+    if piece.flags & RESET:
+        store.clear()
+    if piece.deleted:
+        store.delete(decode(piece.deleted, key_fields))
+    if piece.rows:
+        store.upsert(decode(piece.rows, fields))
+
+
+class Mirror:
+    """A reader's copy of a result. After a reset it works out the difference from what it held."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self._store = Store([field.type for field in layout.fields], layout.key)
+        self._waiting: list[Piece] = []
+
+    def receive(self, piece: Piece) -> None:
+        """Holds pieces back until they are complete, so that the copy is always a true result."""
+        if piece.flags & RESET:
+            self._waiting.clear()
+        self._waiting.append(piece)
+        if piece.flags & COMPLETE:
+            for each in self._waiting:
+                apply_piece(each, self._store, self.layout.fields, self.layout.key_fields)
+            self._waiting.clear()
+
+    def commit(self) -> Delta:
+        """The net change since the last commit."""
+        return self._store.commit(True)
+
+    def rows(self) -> list[Column]:
+        return self._store.rows().batch()
+
+    def __len__(self) -> int:
+        return self._store.size

@@ -1,0 +1,124 @@
+"""The rules by which operands come to share a type.
+
+A literal has no type until it meets one. So `1.1` is exact beside a decimal and a double beside a double, and
+`'2024-03-01'` is a time beside a timestamp.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from tickplant.query.kernel.arithmetic import Cast
+from tickplant.query.kernel.expression import Constant, Expression
+from tickplant.query.syntax import PlacedError
+from tickplant.tuples import types
+from tickplant.tuples.column import Column
+from tickplant.tuples.convert import from_values
+from tickplant.tuples.errors import RowError
+from tickplant.tuples.types import DECIMAL_DIGITS, WIDE_DECIMAL_DIGITS, Field, Kind, Type
+
+
+@dataclass(frozen=True, slots=True)
+class Literal:
+    value: Any
+    # Whether a fraction stays a decimal when it meets no other.
+    exact: bool = False
+
+
+Operand = Expression | Literal
+
+_LITERAL_TYPES = {bool: types.BOOL, str: types.STRING, bytes: types.BLOB, datetime: types.TIMESTAMP}
+
+
+def wide_decimal(scale: int, at: int) -> Type:
+    if scale > WIDE_DECIMAL_DIGITS:
+        raise PlacedError(f"the result would have over {WIDE_DECIMAL_DIGITS} decimal places; cast to double", at)
+    return Type(Kind.WIDE_DECIMAL, scale)
+
+
+def types_of(operands: Sequence[Operand], at: int) -> list[Type]:
+    """The type of each, a literal taking its cue from the others."""
+    fixed = [each.type for each in operands if isinstance(each, Expression)]
+    beside_decimal = any(each.is_decimal for each in fixed)
+    beside_time = types.TIMESTAMP in fixed
+    found = [
+        each.type if isinstance(each, Expression) else _literal_type(each, beside_decimal, beside_time, at)
+        for each in operands
+    ]
+    of_null = next((each for each in found if each is not None), types.LONG)
+    return [each or of_null for each in found]
+
+
+def common_type(operands: Sequence[Operand], at: int) -> Type:
+    found = types_of(operands, at)
+    if types.TIMESTAMP in found:
+        # Whole nanoseconds, as results give them.
+        found = [
+            types.TIMESTAMP if isinstance(operand, Literal) and each == types.LONG else each
+            for operand, each in zip(operands, found, strict=True)
+        ]
+    distinct = list(dict.fromkeys(found))
+    if len(distinct) == 1:
+        return distinct[0]
+    if not all(each.is_number for each in distinct):
+        raise PlacedError(f"cannot mix {' and '.join(map(str, distinct))}", at)
+    if types.DOUBLE in distinct:
+        return types.DOUBLE
+    if any(each.is_decimal for each in distinct):
+        return wide_decimal(max(each.scale for each in distinct), at)
+    return types.LONG
+
+
+def as_type(operand: Operand, type_: Type, at: int) -> Expression:
+    if isinstance(operand, Literal):
+        return Constant(type_, literal_column([operand.value], type_, at))
+    return operand if operand.type == type_ else Cast(type_, operand)
+
+
+def as_scale(operand: Operand, type_: Type, at: int) -> Expression:
+    """Like `as_type`, for the kernel's operators that read integers and decimals of any width."""
+    exact = isinstance(operand, Expression) and types.DOUBLE not in (operand.type, type_)
+    if isinstance(operand, Expression) and exact and operand.type.scale == type_.scale:
+        return operand
+    return as_type(operand, type_, at)
+
+
+def as_expression(operand: Operand, at: int) -> Expression:
+    return as_type(operand, types_of([operand], at)[0], at)
+
+
+def as_condition(operand: Operand, at: int) -> Expression:
+    if operand != Literal(None) and (found := types_of([operand], at)[0]) != types.BOOL:
+        raise PlacedError(f"expected a condition, got {found}", at)
+    return as_type(operand, types.BOOL, at)
+
+
+def literal_column(values: list[Any], type_: Type, at: int) -> Column:
+    try:
+        if type_ == types.DOUBLE:
+            values = [None if value is None else float(value) for value in values]
+        return from_values(values, Field("", type_))
+    except RowError as error:
+        raise PlacedError(error.reason, at) from None
+    except OverflowError:
+        raise PlacedError("this number is out of range", at) from None
+
+
+def _literal_type(literal: Literal, beside_decimal: bool, beside_time: bool, at: int) -> Type | None:
+    value = literal.value
+    if value is None:
+        return None
+    if type(value) in _LITERAL_TYPES:
+        return types.TIMESTAMP if beside_time and isinstance(value, str) else _LITERAL_TYPES[type(value)]
+    if isinstance(value, int) and -(1 << 63) <= value < 1 << 63:
+        return types.LONG
+    if not isinstance(value, int | float | Decimal):
+        raise PlacedError(f"a parameter cannot be a {type(value).__name__} here", at)
+    number = Decimal(repr(value) if isinstance(value, float) else value)
+    if number.is_finite() and (beside_decimal or literal.exact or isinstance(value, int)):
+        scale = max(0, -int(number.as_tuple().exponent))
+        if (digits := scale + max(number.adjusted() + 1, 0)) <= WIDE_DECIMAL_DIGITS:
+            return types.decimal_type(scale, max(digits, DECIMAL_DIGITS))
+    return types.DOUBLE

@@ -1,0 +1,1 @@
+"""The compiled batch path: rows in slots, expressions, and operators over changes."""

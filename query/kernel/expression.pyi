@@ -1,0 +1,29 @@
+from tickplant.tuples.column import Column
+from tickplant.tuples.types import Type
+
+class Expression:
+    @property
+    def type(self) -> Type: ...
+
+class Reference(Expression):
+    def __init__(self, type_: Type, index: int) -> None: ...
+    @property
+    def index(self) -> int: ...
+
+class Constant(Expression):
+    def __init__(self, type_: Type, value: Column) -> None: ...
+
+class Junction(Expression):
+    def __init__(self, operands: list[Expression], decisive: bool) -> None: ...
+
+class Not(Expression):
+    def __init__(self, operand: Expression) -> None: ...
+
+class IsNull(Expression):
+    def __init__(self, operand: Expression) -> None: ...
+
+class Member(Expression):
+    def __init__(self, operand: Expression, values: Column) -> None: ...
+
+class Case(Expression):
+    def __init__(self, type_: Type, branches: list[tuple[Expression | None, Expression]]) -> None: ...

@@ -1,0 +1,13 @@
+from tickplant.query.kernel.expression import Expression
+from tickplant.query.kernel.pipeline import Operator
+from tickplant.query.kernel.store import Store
+from tickplant.tuples.types import Type
+
+class Accumulator:
+    @property
+    def type(self) -> Type: ...
+
+class Grouping(Operator):
+    def __init__(self, source: Store, keys: list[Expression], accumulators: list[Accumulator]) -> None: ...
+    @property
+    def store(self) -> Store: ...

@@ -1,0 +1,40 @@
+from libc.stdint cimport uint32_t
+
+from tickplant.tuples.column cimport Cells, Indices, same_cell
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch" (const void* address) noexcept nogil
+
+
+cdef class Keys:
+    cdef list columns
+    cdef Cells** cells
+    cdef Py_ssize_t width
+    cdef Indices hashes
+
+
+cdef class KeyIndex:
+    cdef Keys stored
+    cdef uint32_t* table  # a slot plus one, or zero
+    cdef size_t mask
+    cdef size_t count
+    cdef Keys probe(self, list columns)
+    cdef int insert(self, Keys probe, Py_ssize_t row, uint32_t slot) except -1
+    cdef void remove(self, uint32_t slot) noexcept
+
+
+cdef inline Py_ssize_t find(KeyIndex index, Keys probe, Py_ssize_t row) noexcept:
+    """The slot that holds the key of this row of the probe, or -1."""
+    cdef size_t at = probe.hashes.items[row] & index.mask
+    cdef Py_ssize_t column, slot
+    if row + 8 < probe.hashes.size:
+        prefetch(index.table + (probe.hashes.items[row + 8] & index.mask))
+    while index.table[at]:
+        slot = index.table[at] - 1
+        for column in range(probe.width):
+            if not same_cell(probe.cells[column], row, index.stored.cells[column], slot):
+                break
+        else:
+            return slot
+        at = (at + 1) & index.mask
+    return -1

@@ -1,0 +1,84 @@
+"""A query as a chain of operators over changes. A snapshot is the change from nothing."""
+
+cimport cython
+
+from tickplant.query.kernel.delta cimport Selection, new_delta
+from tickplant.query.kernel.expression cimport Expression, evaluate_all, rows_where
+
+
+cdef class Operator:
+    """One that keeps state holds its output in `store`, where snapshots read it."""
+
+    cdef Delta apply(self, Delta delta):
+        raise NotImplementedError
+
+
+@cython.final
+cdef class Filter(Operator):
+    cdef Expression condition
+
+    def __init__(self, Expression condition not None):
+        self.condition = condition
+
+    cdef Delta apply(self, Delta delta):
+        return new_delta(self.keep(delta.removed), self.keep(delta.added))
+
+    cdef Selection keep(self, Selection rows):
+        return rows.take(rows_where(self.condition.evaluate(rows), True)) if rows.size else rows
+
+
+@cython.final
+cdef class Pipeline:
+    """Takes in the source's rows a range of slots at a time, so that a new query does not stall a large table."""
+
+    cdef Store source
+    cdef readonly Store last_store
+    cdef list operators, after_last_store, outputs, key_outputs
+    cdef Py_ssize_t filled, extent_seen
+    cdef readonly bint is_filled
+
+    def __init__(self, Store source not None, list operators not None, list outputs not None, tuple key not None):
+        cdef Operator operator
+        self.source, self.operators, self.outputs = source, operators, outputs
+        self.key_outputs = [outputs[index] for index in key]
+        self.last_store, self.after_last_store = source, []
+        for operator in operators:
+            if operator.store is None:
+                self.after_last_store.append(operator)
+            else:
+                self.last_store, self.after_last_store = operator.store, []
+        self.is_filled, self.extent_seen = self.last_store is source, source.extent
+
+    def fill(self, size_t slots):
+        """Takes in this many more slots, and as many again as the source has gained, so that it always ends."""
+        if not self.is_filled:
+            slots += self.source.extent - self.extent_seen
+            run(self.operators, from_nothing(self.source, self.filled, self.filled + slots))
+            self.filled, self.extent_seen = self.filled + slots, self.source.extent
+            self.is_filled = self.filled >= self.source.extent
+
+    def apply(self, Delta delta not None):
+        """The keys that leave the result and the rows that are written to it. Either is None if there are none."""
+        if not self.is_filled:
+            run(self.operators, delta.below(self.filled))
+            return None, None
+        delta = run(self.operators, delta)
+        cdef Selection gone = delta.gone() if delta.removed.size else delta.removed
+        return (
+            evaluate_all(self.key_outputs, gone) if gone.size else None,
+            evaluate_all(self.outputs, delta.added) if delta.added.size else None,
+        )
+
+    def page(self, size_t start, size_t stop):
+        """The result's rows in a range of the last store's slots."""
+        return evaluate_all(self.outputs, run(self.after_last_store, from_nothing(self.last_store, start, stop)).added)
+
+
+cdef Delta from_nothing(Store store, Py_ssize_t start, Py_ssize_t stop):
+    return new_delta(store.rows(0, 0), store.rows(start, stop))
+
+
+cdef Delta run(list operators, Delta delta):
+    for operator in operators:
+        delta = (<Operator?>operator).apply(delta)
+    return delta

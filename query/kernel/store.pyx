@@ -1,0 +1,233 @@
+"""Rows held in slots, found by key. Tables, groups, backlogs and clients' copies of a result are all stores."""
+
+cimport cython
+from libc.stdint cimport uint32_t
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+from tickplant.query.kernel.delta cimport new_delta, new_selection
+from tickplant.query.kernel.keys cimport Keys, find
+from tickplant.tuples.column cimport (
+    BOOL, IS_NULL, OMITTED, clear_cell, copy_cell, new_column, new_indices, push, reallocate, same_cell,
+)
+
+cdef enum:
+    LIVE = 1
+    TOUCHED = 2
+    UNCHANGED = 4
+
+cdef Py_ssize_t MAX_SLOTS = 1 << 31
+
+
+@cython.final
+cdef class Store:
+    """Writes add up until `commit`, which gives their net effect. With no key, every row is a new row."""
+
+    def __init__(self, types, tuple key, bint null_keeps_value=False):
+        self.types, self.key, self.null_keeps_value = tuple(types), key, null_keeps_value
+        self.columns = [new_column(type_.kind, type_.scale, 0) for type_ in self.types]
+        if not self.columns or not all([0 <= index < len(self.columns) for index in key]):
+            raise ValueError("a store has columns, and its key is among them")
+        self.index = KeyIndex([self.columns[index] for index in key]) if key else None
+        self.free_slots = new_indices(0)
+        self.begin()
+
+    def __dealloc__(self):
+        free(self.flags)
+
+    cpdef int upsert(self, list columns) except -1:
+        """An omitted cell keeps the stored value."""
+        cdef Py_ssize_t i, count = check_batch(columns, self.columns)
+        cdef Indices slots, fresh = new_indices(0)
+        if self.index is None:
+            slots = new_indices(count)
+            for i in range(count):
+                push(slots, self.allocate())
+        else:
+            slots = self.locate([columns[index] for index in self.key])
+        self.touch(slots)
+        for i in range(count):
+            if self.set_live(slots.items[i], True):
+                push(fresh, slots.items[i])
+        for i in range(len(columns)):
+            if i in self.key:
+                continue
+            if (<Column>columns[i]).cells.states:
+                write_partial(self.columns[i], slots, fresh, columns[i], IS_NULL if self.null_keeps_value else OMITTED)
+            else:
+                (<Column>self.columns[i]).scatter(slots, columns[i])
+        return 0
+
+    cpdef int delete(self, list keys) except -1:
+        """Takes the key's columns alone. A key that is not there is passed over."""
+        if self.index is None:
+            raise TypeError("the store has no key")
+        cdef Py_ssize_t row, slot, count = check_batch(keys, self.index.stored.columns)
+        cdef Keys probe = self.index.probe(keys)
+        cdef Indices slots = new_indices(count)
+        for row in range(count):
+            slot = find(self.index, probe, row)
+            if slot >= 0:
+                push(slots, slot)
+        return delete_slots(self, slots)
+
+    def clear(self):
+        delete_slots(self, self.rows().slots)
+
+    cpdef Delta commit(self, bint skip_unchanged=False):
+        cdef Selection removed = new_selection(self.before, None, self.replaced)
+        cdef Indices added = new_indices(self.touched.size)
+        cdef Py_ssize_t i
+        cdef uint32_t slot
+        if skip_unchanged and removed.size:
+            removed = removed.take(mark_unchanged(self))
+        for i in range(self.touched.size):
+            slot = self.touched.items[i]
+            added.items[added.size] = slot
+            added.size += self.flags[slot] & (LIVE | UNCHANGED) == LIVE
+            self.flags[slot] &= LIVE
+            if not self.flags[slot]:
+                release_slot(self, slot)
+        self.begin()
+        return new_delta(removed, new_selection(self.columns, added, added))
+
+    cpdef Selection rows(self, Py_ssize_t start=0, Py_ssize_t stop=-1):
+        """The rows in a range of slots."""
+        start, stop = max(start, 0), self.extent if stop < 0 else min(stop, self.extent)
+        cdef Indices slots = new_indices(max(stop - start, 0))
+        cdef Py_ssize_t slot
+        for slot in range(start, stop):
+            slots.items[slots.size] = slot
+            slots.size += self.flags[slot] & LIVE
+        return new_selection(self.columns, slots, slots)
+
+    cdef Column contains(self, list keys):
+        cdef Keys probe = self.index.probe(keys)
+        cdef Column found = new_column(BOOL, 0, probe.hashes.size)
+        cdef Py_ssize_t row
+        for row in range(found.size):
+            found.cells.low[row] = find(self.index, probe, row) >= 0
+        return found
+
+    cdef Indices locate(self, list keys):
+        """A slot for each key, new if need be. The caller must touch them."""
+        cdef Keys probe = self.index.probe(keys)
+        cdef Indices slots = new_indices(probe.hashes.size)
+        cdef Py_ssize_t row, slot
+        for row in range(probe.hashes.size):
+            slot = find(self.index, probe, row)
+            if slot < 0:
+                slot = self.allocate()
+                self.index.insert(probe, row, slot)
+            slots.items[row] = slot
+        slots.size = probe.hashes.size
+        return slots
+
+    cdef int touch(self, Indices slots) except -1:
+        """Comes before any write to these slots, and keeps a copy of the rows that they held at the last commit."""
+        cdef Py_ssize_t i, start = self.replaced.size, touched = self.touched.size, replaced = start
+        cdef uint32_t slot
+        self.touched.reserve(touched + slots.size)
+        self.replaced.reserve(replaced + slots.size)
+        for i in range(slots.size):
+            slot = slots.items[i]
+            self.touched.items[touched] = self.replaced.items[replaced] = slot
+            touched += not self.flags[slot] & TOUCHED
+            replaced += self.flags[slot] == LIVE
+            self.flags[slot] |= TOUCHED
+        self.touched.size, self.replaced.size = touched, replaced
+        if replaced > start:
+            for i in range(len(self.columns)):
+                (<Column>self.before[i]).gather(self.columns[i], self.replaced.items + start, replaced - start)
+        return 0
+
+    cdef bint set_live(self, Py_ssize_t slot, bint live) noexcept:
+        """Whether that changed anything."""
+        if self.flags[slot] & LIVE == live:
+            return False
+        self.flags[slot] ^= LIVE
+        self.size += 1 if live else -1
+        return True
+
+    cdef Py_ssize_t allocate(self) except -1:
+        cdef Py_ssize_t capacity
+        if self.free_slots.size:
+            self.free_slots.size -= 1
+            return self.free_slots.items[self.free_slots.size]
+        if self.extent == self.capacity:
+            capacity = self.capacity + max(16, self.capacity // 16)
+            if capacity > MAX_SLOTS:
+                raise MemoryError(f"a table holds at most {MAX_SLOTS:,} rows")
+            for column in self.columns:
+                (<Column>column).cover(capacity)
+            self.flags = <uint8_t*>reallocate(self.flags, capacity)
+            memset(self.flags + self.capacity, 0, capacity - self.capacity)
+            self.capacity = capacity
+        self.extent += 1
+        return self.extent - 1
+
+    cdef int begin(self) except -1:
+        cdef Column column
+        self.touched, self.replaced = new_indices(0), new_indices(0)
+        self.before = [new_column(column.kind, column.scale, 0) for column in self.columns]
+        return 0
+
+
+cdef Py_ssize_t check_batch(list given, list stored) except -1:
+    cdef Py_ssize_t index
+    cdef Column column, model
+    if given is None or len(given) != len(stored):
+        raise TypeError(f"expected {len(stored)} columns")
+    for index in range(len(stored)):
+        column, model = given[index], stored[index]
+        if column is None or column.kind != model.kind or column.size != (<Column>given[0]).size:
+            raise TypeError(f"column {index} is of the wrong type or size")
+    return (<Column>given[0]).size
+
+
+cdef int write_partial(Column target, Indices slots, Indices fresh, Column source, uint8_t keep_from) except -1:
+    """Cells in state `keep_from` or above keep what is stored, which in a fresh row is null."""
+    cdef Py_ssize_t i
+    target.allow_nulls()
+    for i in range(fresh.size):
+        target.set_state(fresh.items[i], IS_NULL)
+    for i in range(slots.size):
+        if source.cells.states[i] < keep_from:
+            copy_cell(&target.cells, slots.items[i], &source.cells, i)
+    return 0
+
+
+cdef int delete_slots(Store store, Indices slots) except -1:
+    """A slot keeps its key until the commit, so that a key deleted and written again counts as updated."""
+    cdef Py_ssize_t i
+    store.touch(slots)
+    for i in range(slots.size):
+        store.set_live(slots.items[i], False)
+    return 0
+
+
+cdef int release_slot(Store store, uint32_t slot) except -1:
+    if store.index is not None:
+        store.index.remove(slot)
+    for column in store.columns:
+        clear_cell(&(<Column>column).cells, slot)
+    return push(store.free_slots, slot)
+
+
+cdef Indices mark_unchanged(Store store):
+    """Flags the replaced rows that hold what they held before, and returns the others."""
+    cdef Indices slots = store.replaced, differs = new_indices(0), changed = new_indices(slots.size)
+    cdef Column old, new
+    cdef Py_ssize_t i, index
+    differs.cover(slots.size)
+    for index in range(len(store.columns)):
+        if index not in store.key:
+            old, new = store.before[index], store.columns[index]
+            for i in range(slots.size):
+                differs.items[i] |= not same_cell(&old.cells, i, &new.cells, slots.items[i])
+    for i in range(slots.size):
+        if differs.items[i] or not store.flags[slots.items[i]] & LIVE:
+            push(changed, i)
+        else:
+            store.flags[slots.items[i]] |= UNCHANGED
+    return changed

@@ -1,0 +1,117 @@
+"""One reader's way through a live result: the snapshot in pages, then changes, netted by key when it falls behind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tickplant.query.changes import COMPLETE, RESET, Batch, Piece, cut
+from tickplant.query.kernel.pipeline import Pipeline
+from tickplant.query.kernel.store import Store
+from tickplant.query.layout import Layout
+from tickplant.tuples.errors import Error, QueryError
+
+_CELLS_PER_PAGE = 1 << 17
+
+
+class View:
+    """A live query, shared by all who asked the same."""
+
+    def __init__(self, pipeline: Pipeline, layout: Layout, position: tuple[object, ...]) -> None:
+        self.pipeline = pipeline
+        self.layout = layout
+        self.position = position
+        self.subscriptions: list[Subscription] = []
+        self.error: Error | None = None
+
+    def publish(self, deleted: Batch, rows: Batch) -> None:
+        pages = None
+        for subscription in self.subscriptions:
+            if subscription.is_idle:
+                pages = pages or list(cut(deleted, rows))
+                subscription.send(iter(pages), COMPLETE)
+            else:
+                subscription.hold(deleted, rows)
+
+
+class Subscription:
+    """The reader pulls pieces at its own pace. What waits for it never outgrows the result by much."""
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self._pages: Iterator[tuple[bytes, bytes, bool]] | None = None
+        self._first_flags = self._last_flags = 0
+        self._position = view.position
+        self._backlog: _Backlog | None = None
+        self._must_start = True
+        self._unread_slots = range(0)
+        view.subscriptions.append(self)
+
+    @property
+    def is_idle(self) -> bool:
+        return self._pages is None and self._backlog is None and not self._must_start and not self._unread_slots
+
+    def next_piece(self) -> Piece | None:
+        """None while there is nothing to send. Raises the query's error if it has failed."""
+        if self.view.error is not None:
+            raise self.view.error
+        if self._pages is None and self.view.pipeline.is_filled:
+            self._prepare()
+        if self._pages is None:
+            return None
+        deleted, rows, is_last = next(self._pages)
+        flags, self._first_flags = self._first_flags, 0
+        if is_last:
+            flags |= self._last_flags
+            self._pages = None
+        return Piece(flags, self._position, deleted, rows)
+
+    def flush(self) -> None:
+        """Makes sure that a complete piece follows at the present position or later, even if nothing changes."""
+        self.hold(None, None)
+
+    def send(self, pages: Iterator[tuple[bytes, bytes, bool]], last_flags: int) -> None:
+        self._pages, self._last_flags, self._position = pages, last_flags, self.view.position
+
+    def hold(self, deleted: Batch, rows: Batch) -> None:
+        if self._must_start:
+            return
+        self._backlog = self._backlog or _Backlog(self.view.layout)
+        self._backlog.add(deleted, rows)
+        # Keys that came and went unseen pile up as deletes. Past a point, a fresh snapshot is smaller.
+        if self._backlog.deleted.size > 2 * self.view.pipeline.last_store.size + 10_000:
+            self._pages, self._backlog, self._must_start = None, None, True
+
+    def _prepare(self) -> None:
+        """Pages are read as the table moves on. The changes made meanwhile follow them, and make the whole true."""
+        if self._must_start or self._unread_slots:
+            if self._must_start:
+                self._must_start, self._first_flags = False, RESET
+                self._unread_slots = range(self.view.pipeline.last_store.extent)
+            count = _CELLS_PER_PAGE // len(self.view.layout.fields)
+            slots, self._unread_slots = self._unread_slots[:count], self._unread_slots[count:]
+            try:
+                rows = self.view.pipeline.page(slots.start, slots.stop)
+            except QueryError as error:
+                self.view.error = error
+                raise
+            self.send(cut(None, rows), 0 if self._unread_slots or self._backlog else COMPLETE)
+        elif self._backlog is not None:
+            self.send(cut(self._backlog.deleted.rows().batch(), self._backlog.rows.rows().batch()), COMPLETE)
+            self._backlog = None
+
+
+class _Backlog:
+    """A key may be in both stores, since a reader deletes before it upserts."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.rows = Store([field.type for field in layout.fields], layout.key)
+        self.deleted = Store([field.type for field in layout.key_fields], tuple(range(len(layout.key))))
+
+    def add(self, deleted: Batch, rows: Batch) -> None:
+        if deleted is not None:
+            self.rows.delete(deleted)
+            self.deleted.upsert(deleted)
+            self.deleted.commit()
+        if rows is not None:
+            self.rows.upsert(rows)
+        self.rows.commit()

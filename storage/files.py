@@ -1,0 +1,60 @@
+"""The steps that make a change to a folder survive a power cut."""
+
+import errno
+import fcntl
+import os
+from pathlib import Path
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def sync_data(descriptor: int) -> None:
+    # On macOS only F_FULLFSYNC reaches the medium.
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        fcntl.fcntl(descriptor, full_sync)
+    else:
+        os.fdatasync(descriptor)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        sync_folder(folder.parent)
+
+
+def unfinished(path: Path) -> Path:
+    return path.with_name(path.name + ".new")
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Afterwards the file holds all of its old content or all of the new."""
+    try:
+        with unfinished(path).open("wb") as file:
+            file.write(content)
+            file.flush()
+            sync_data(file.fileno())
+    except OSError:
+        unfinished(path).unlink(missing_ok=True)
+        raise
+    unfinished(path).replace(path)
+    sync_folder(path.parent)
+
+
+def lock_folder(folder: Path, wait: bool) -> int:
+    """Held until the descriptor is closed or the process ends. Raises BlockingIOError if another holds it."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor

@@ -1,0 +1,176 @@
+"""One file of a log, and its sparse index."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import struct
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from zlib import crc32
+
+from tickplant.storage import framed
+from tickplant.storage.files import write_whole
+from tickplant.storage.record import (
+    HEADER_SIZE,
+    MAGIC,
+    NO_TIMES,
+    Header,
+    RecordKind,
+    checked_header,
+    pack_header,
+    record_size,
+)
+from tickplant.storage.state import LogState
+from tickplant.tuples.errors import DamageError
+
+FORMAT_VERSION = 1
+BLOCK_BYTES = 256 << 10
+
+_FILE_MAGIC = b"TPLOG\r\n\x1a"
+_FILE_HEADER = struct.Struct("<8sII")
+FIRST_RECORD = _FILE_HEADER.size
+
+
+class BadRecordError(DamageError):
+    def __init__(self, path: Path, offset: int) -> None:
+        super().__init__(
+            f"{path} is damaged at byte {offset}. Nothing was changed: restore the file from a copy, or see "
+            "'Damage' in docs/operating.md"
+        )
+        self.offset = offset
+
+
+@dataclass(slots=True)
+class Block:
+    """A run of records. Ticks come late, so both ends of its times are kept."""
+
+    offset: int
+    first_row: int
+    events: int
+    least_time: int
+    greatest_time: int
+    # Whatever times a reader wants, as when it holds an event.
+    must_be_read: bool = False
+
+
+class Segment:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.number = int(path.stem)
+        with path.open("rb") as file:
+            start = file.read(FIRST_RECORD + HEADER_SIZE)
+            self.size = file.seek(0, os.SEEK_END)
+        magic, version, self.salt = _FILE_HEADER.unpack_from(start.ljust(FIRST_RECORD, b"\0"))
+        if magic != _FILE_MAGIC:
+            raise BadRecordError(path, 0)
+        if version != FORMAT_VERSION:
+            raise DamageError(f"{path} has format version {version}, which needs a newer tickplant")
+        opening = checked_header(start, FIRST_RECORD, self.salt)
+        if opening is None or opening.kind != RecordKind.STATE:
+            raise BadRecordError(path, FIRST_RECORD)
+        self.opening = opening
+        self.first_data = FIRST_RECORD + record_size(opening)
+        self._blocks: list[Block] | None = None
+
+    @staticmethod
+    def create(folder: Path, number: int, state: LogState) -> Segment:
+        path, salt, payload = folder / f"{number:012}.log", secrets.randbits(32), state.pack()
+        place = len(state.history), state.next_row, state.commit_time
+        header = Header(crc32(payload), 0, len(payload), RecordKind.STATE, 0, 0, *place, 0, *NO_TIMES)
+        write_whole(path, _FILE_HEADER.pack(_FILE_MAGIC, FORMAT_VERSION, salt) + pack_header(header, salt) + payload)
+        segment = Segment(path)
+        segment.start_index()
+        return segment
+
+    @property
+    def index_path(self) -> Path:
+        return self.path.with_suffix(".index")
+
+    def records(self, offset: int, wanted_bytes: int) -> Iterator[tuple[Header, memoryview]]:
+        """Whole verified records from an offset: about that many bytes of them, and at least one."""
+        with self.path.open("rb", buffering=0) as file:
+            data = os.pread(file.fileno(), min(max(wanted_bytes, HEADER_SIZE), self.size - offset), offset)
+            first = checked_header(data, 0, self.salt)
+            if first is not None and len(data) < record_size(first) <= self.size - offset:
+                data = os.pread(file.fileno(), record_size(first), offset)
+        view, at = memoryview(data), 0
+        while at == 0 or at + HEADER_SIZE <= len(view):
+            header = checked_header(view, at, self.salt)
+            if header is None:
+                raise BadRecordError(self.path, offset + at)
+            end = at + record_size(header)
+            if at and end > len(view):
+                return
+            if end > len(view) or crc32(view[at + HEADER_SIZE : end]) != header.body_checksum:
+                raise BadRecordError(self.path, offset + at)
+            yield header, view[at:end]
+            at = end
+
+    def scan(self) -> Iterator[tuple[Header, memoryview]]:
+        """Every record, indexing them as it goes."""
+        offset = FIRST_RECORD
+        self.start_index()
+        while offset < self.size:
+            for header, record in self.records(offset, 4 << 20):
+                self.note(header, offset)
+                offset += len(record)
+                yield header, record
+
+    def was_synced_past(self, offset: int) -> bool:
+        """Whether a later record vouches that the bytes at this offset had reached the disk."""
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            rest = file.read()
+        at = -1
+        while (at := rest.find(MAGIC, at + 1)) >= 0:
+            if (header := checked_header(rest, at, self.salt)) and header.synced > offset:
+                return True
+        return False
+
+    def start_index(self) -> None:
+        self._blocks = [Block(self.first_data, self.opening.first_row, self.opening.events, *NO_TIMES)]
+
+    def note(self, header: Header, offset: int) -> None:
+        blocks = self.blocks()
+        block = blocks[-1]
+        is_event = header.kind >= RecordKind.SCHEMA
+        if offset - block.offset >= BLOCK_BYTES:
+            blocks.append(block := Block(offset, header.first_row, header.events - is_event, *NO_TIMES))
+        if header.least_time < block.least_time:
+            block.least_time = header.least_time
+        if header.greatest_time > block.greatest_time:
+            block.greatest_time = header.greatest_time
+        block.must_be_read |= is_event
+
+    def blocks(self) -> list[Block]:
+        """The index file is only a cache, and is rebuilt from the segment if it does not fit."""
+        if self._blocks is None:
+            try:
+                [(salt, size, blocks)] = framed.read_frames(self.index_path, framed.INDEX)
+                if (salt, size) == (self.salt, self.size):
+                    self._blocks = [Block(*block) for block in blocks]
+            except (OSError, DamageError):
+                pass
+        if self._blocks is None:
+            try:
+                for _ in self.scan():
+                    pass
+            except BadRecordError:
+                # Readers must run into the damage rather than skip it, and can still read up to it.
+                self.blocks()[-1].must_be_read = True
+        return self._blocks or []
+
+    def save_index(self) -> None:
+        writer = framed.FramedWriter(self.index_path, framed.INDEX)
+        try:
+            writer.add([self.salt, self.size, [astuple(block) for block in self.blocks()]])
+            writer.finish(durable=False)
+        except OSError:
+            writer.abandon()
+            raise
+
+    def remove(self) -> None:
+        self.index_path.unlink(missing_ok=True)
+        self.path.unlink()

@@ -1,0 +1,136 @@
+"""Everything that a log's records add up to, apart from the rows. Each segment opens with a copy."""
+
+from __future__ import annotations
+
+import secrets
+from dataclasses import astuple, dataclass, field
+from typing import Any, NamedTuple
+
+import msgpack
+
+from tickplant.storage.record import FIRST_EVENT_KIND, Header, RecordKind
+from tickplant.tuples.errors import PositionError
+from tickplant.tuples.position import Position
+from tickplant.tuples.schema import Schema
+
+ANONYMOUS_LIFE_NS = 3600 * 10**9
+MAX_ANONYMOUS = 20_000
+
+# A named producer's name is text, and an anonymous one's is random bytes.
+ProducerName = str | bytes
+
+
+@dataclass(slots=True)
+class Producer:
+    number: int = 0
+    last_commit_time: int = 0
+    cursor: bytes | None = None
+    generation: int = 0
+    restarts: int = 0
+    instance: bytes = b""
+
+
+class Event(NamedTuple):
+    kind: int
+    row: int
+    commit_time: int
+    body: Any
+
+
+def new_identity() -> str:
+    return secrets.token_hex(8)
+
+
+@dataclass
+class LogState:
+    identity: str
+    first_incarnation: str
+    first_schema: Schema
+    history: list[Event] = field(default_factory=list)
+    producers: dict[ProducerName, Producer] = field(default_factory=dict)
+    # No anonymous producer that wrote after this time has been forgotten.
+    forgotten_until: int = 0
+    next_row: int = 0
+    commit_time: int = 0
+
+    def __post_init__(self) -> None:
+        self.schema = self.schema_at(len(self.history))
+        self.incarnation = self.incarnation_at(len(self.history))
+
+    @property
+    def end(self) -> Position:
+        return Position(self.identity, self.incarnation, len(self.history), self.next_row)
+
+    def apply(self, header: Header, meta: Any, payload: bytes | memoryview) -> None:
+        self.next_row, self.commit_time = header.first_row + header.rows, header.commit_time
+        if header.kind == RecordKind.CLAIM:
+            name, generation, restarts, instance = meta
+            cursor = self.producers[name].cursor if name in self.producers else None
+            self.producers[name] = Producer(0, header.commit_time, cursor, generation, restarts, instance)
+        elif meta is not None:
+            name, number, cursor = meta
+            producer = self.producers.get(name) or self.producers.setdefault(name, Producer())
+            producer.number, producer.last_commit_time = number, header.commit_time
+            if cursor is not None:
+                producer.cursor = cursor
+        if header.kind >= FIRST_EVENT_KIND:
+            self.history.append(Event(header.kind, header.first_row, header.commit_time, msgpack.unpackb(payload)))
+            self.__post_init__()
+
+    def forget_idle_producers(self, now_ns: int) -> None:
+        anonymous = [(each.last_commit_time, name) for name, each in self.producers.items() if isinstance(name, bytes)]
+        for age, (last_commit_time, name) in enumerate(sorted(anonymous, reverse=True)):
+            if age >= MAX_ANONYMOUS or last_commit_time < now_ns - ANONYMOUS_LIFE_NS:
+                del self.producers[name]
+                self.forgotten_until = max(self.forgotten_until, last_commit_time)
+
+    def schema_at(self, events: int) -> Schema:
+        changes = [event.body for event in self.history[:events] if event.kind == RecordKind.SCHEMA]
+        return Schema.from_wire(changes[-1]) if changes else self.first_schema
+
+    def incarnation_at(self, events: int) -> str:
+        forks = [event.body for event in self.history[:events] if event.kind == RecordKind.INCARNATION]
+        return str(forks[-1]) if forks else self.first_incarnation
+
+    def position_of_row(self, row: int) -> Position:
+        events = sum(event.row <= row for event in self.history)
+        return Position(self.identity, self.incarnation_at(events), events, row)
+
+    def check_position(self, position: Position) -> None:
+        """Refuses a place that this log never passed through."""
+        if position.identity != self.identity:
+            raise PositionError("the position belongs to another stream, or to one that has since been recreated")
+        events = position.events
+        low = self.history[events - 1].row if 0 < events <= len(self.history) else 0
+        high = self.history[events].row if 0 <= events < len(self.history) else self.next_row
+        known = 0 <= events <= len(self.history) and position.incarnation == self.incarnation_at(events)
+        if not known or not low <= position.row <= high:
+            raise PositionError(
+                f"row {position.row} of that position is not in this stream's history, which parts from it at row "
+                f"{high}: the stream was restored, or lost rows that it had not synced"
+            )
+
+    def pack(self) -> bytes:
+        state = {
+            "identity": self.identity,
+            "incarnation": self.first_incarnation,
+            "schema": self.first_schema.to_wire(),
+            "events": self.history,
+            "producers": [[name, *astuple(producer)] for name, producer in self.producers.items()],
+            "forgotten_until": self.forgotten_until,
+        }
+        return bytes(msgpack.packb(state))
+
+    @staticmethod
+    def unpack(header: Header, payload: bytes | memoryview) -> LogState:
+        state = msgpack.unpackb(payload)
+        return LogState(
+            state["identity"],
+            state["incarnation"],
+            Schema.from_wire(state["schema"]),
+            [Event(*event) for event in state["events"]],
+            {name: Producer(*rest) for name, *rest in state["producers"]},
+            state["forgotten_until"],
+            header.first_row,
+            header.commit_time,
+        )

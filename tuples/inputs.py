@@ -1,0 +1,143 @@
+"""Whatever a user publishes, turned into checked columns a bounded piece at a time."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from tickplant.tuples import convert
+from tickplant.tuples.column import Column, omitted_column
+from tickplant.tuples.encoding import page_end, weigh
+from tickplant.tuples.errors import RowError, suggest
+from tickplant.tuples.limits import MAX_ROW_BYTES
+from tickplant.tuples.types import Field, Kind
+
+# An input of up to this many rows is checked whole before any of it is sent.
+PIECE_ROWS = 65_536
+
+# NumPy arrays whose memory already is what these kinds of column hold.
+_NATIVE_DTYPES = {(Kind.DOUBLE, "<f8"), (Kind.LONG, "<i8"), (Kind.TIMESTAMP, "<i8")}
+_ACCEPTED = "a list of dicts or tuples, a dict of columns, or a pandas, polars or Arrow frame"
+
+
+def to_pieces(rows: Any, fields: tuple[Field, ...], key: tuple[int, ...]) -> Iterator[list[Column]]:
+    """Raises RowError at the piece that holds a bad row, counting rows from the start of the input."""
+    done = 0
+    try:
+        for columns in _convert(rows, fields):
+            _check_rows(columns, fields, key)
+            done += columns[0].size
+            yield columns
+    except RowError as error:
+        raise RowError(error.reason, None if error.row is None else done + error.row, error.field) from None
+
+
+def to_key_pieces(rows: Any, fields: tuple[Field, ...], key: tuple[int, ...]) -> Iterator[list[Column]]:
+    """For a delete: rows may be whole, and a tuple as long as the key is the key. Only the key's columns are kept."""
+    if isinstance(rows, Iterable) and not isinstance(rows, Mapping | str | bytes) and _frame_columns(rows) is None:
+        names = [fields[index].name for index in key]
+        rows = (
+            dict(zip(names, row, strict=True)) if isinstance(row, tuple | list) and len(row) == len(key) else row
+            for row in rows
+        )
+    for columns in to_pieces(rows, fields, key):
+        yield [
+            column if index in key else omitted_column(fields[index].type, column.size)
+            for index, column in enumerate(columns)
+        ]
+
+
+def _convert(rows: Any, fields: tuple[Field, ...]) -> Iterable[list[Column]]:
+    if type(rows) is list and len(rows) <= PIECE_ROWS:
+        return [convert.from_rows(rows, fields)] if rows else []
+    if isinstance(rows, Mapping):
+        return _from_columns(rows, fields)
+    if (columns := _frame_columns(rows)) is not None:
+        return _from_columns(columns, fields)
+    if isinstance(rows, str | bytes) or not isinstance(rows, Iterable):
+        raise RowError(f"rows are {_ACCEPTED}; got {type(rows).__name__}")
+    remaining = iter(rows)
+    return (convert.from_rows(piece, fields) for piece in iter(lambda: list(islice(remaining, PIECE_ROWS)), []))
+
+
+def _frame_columns(frame: Any) -> dict[str, Any] | None:
+    named: list[tuple[str, Any]]
+    if hasattr(frame, "iloc") and hasattr(frame, "columns"):
+        # A named index, such as a time index, is data. An unnamed one only numbers the rows.
+        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        named = list((frame.reset_index(levels) if levels else frame).items())
+    elif hasattr(frame, "to_arrow") or hasattr(frame, "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        table = frame.to_arrow() if hasattr(frame, "to_arrow") else pa.table(frame)
+        named = list(zip(table.column_names, table.columns, strict=True))
+    elif getattr(getattr(frame, "dtype", None), "names", None):
+        named = [(name, frame[name]) for name in frame.dtype.names]
+    else:
+        return None
+    if len(columns := dict(named)) < len(named):
+        raise RowError("the frame has two columns of one name")
+    return columns
+
+
+def _from_columns(given: Mapping[str, Any], fields: tuple[Field, ...]) -> Iterator[list[Column]]:
+    names = [field.name for field in fields]
+    size = None
+    for name, values in given.items():
+        if name not in names:
+            raise RowError(f"there is no such column{suggest(name, names)}", None, name)
+        if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__getitem__") or _is_scalar(values):
+            raise RowError("a dict holds columns, each a list or an array; put a single row in a list", None, name)
+        if size is not None and len(values) != size:
+            raise RowError(f"the column has {len(values)} values, and those before it {size}", None, name)
+        size = len(values)
+    for start in range(0, size or 0, PIECE_ROWS):
+        stop = min(start + PIECE_ROWS, size or 0)
+        yield [
+            _to_column(getattr(given[field.name], "iloc", given[field.name])[start:stop], field)
+            if field.name in given
+            else omitted_column(field.type, stop - start)
+            for field in fields
+        ]
+
+
+def _is_scalar(values: Any) -> bool:
+    return getattr(values, "ndim", 1) == 0
+
+
+def _to_column(values: Any, field: Field) -> Column:
+    if isinstance(values, list | tuple | range):
+        return convert.from_values(values, field)
+    if type(values).__name__ == "ndarray":
+        if values.ndim == 1 and (field.type.kind, values.dtype.str) in _NATIVE_DTYPES:
+            contiguous = values if values.flags.c_contiguous else values.copy()
+            return convert.from_buffer(contiguous.view("i8"), None, field.type)
+        if values.ndim > 1 or values.dtype.kind not in "biufM":
+            return convert.from_values(values.tolist(), field)
+
+    import pyarrow as pa
+
+    from tickplant.tuples.arrow import from_array
+
+    try:
+        array = values.to_arrow() if hasattr(values, "to_arrow") else values
+        array = array if isinstance(array, pa.Array | pa.ChunkedArray) else pa.array(array)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return convert.from_values(values, field)  # A column of mixed objects: find the row to blame.
+    return from_array(array, field)
+
+
+def _check_rows(columns: list[Column], fields: tuple[Field, ...], key: tuple[int, ...]) -> None:
+    for index in key:
+        states = columns[index].states()
+        if states and (rest := states.lstrip(b"\0")):
+            raise RowError("a key cannot be null or missing", len(states) - len(rest), fields[index].name)
+    if weigh(columns) <= MAX_ROW_BYTES:
+        return
+    row = 0
+    while row < columns[0].size:
+        stop = page_end(columns, row)
+        if (size := weigh(columns, row, stop)) > MAX_ROW_BYTES:
+            weights = [weigh([column], row, stop) for column in columns]
+            heaviest = fields[weights.index(max(weights))]
+            raise RowError(f"the row takes {size:,} bytes, and the limit is {MAX_ROW_BYTES:,}", row, heaviest.name)
+        row = stop

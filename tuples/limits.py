@@ -1,0 +1,11 @@
+"""The limits on what a stream holds. docs/limits.md lists them for users."""
+
+MAX_FIELDS = 1024
+MAX_NAME_LENGTH = 128
+MAX_TYPE_DEPTH = 16
+MAX_ROW_BYTES = 8 << 20
+MAX_BATCH_BYTES = 16 << 20
+MAX_CURSOR_BYTES = 4096
+
+# Large inputs and results are cut to about this size, which keeps one step of any actor near a millisecond.
+PAGE_BYTES = 1 << 20

@@ -1,0 +1,72 @@
+"""A stream's schema: its message classes, and which fields are its key, time and symbol."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from tickplant.tuples.errors import DefinitionError
+from tickplant.tuples.types import Field, Kind, find_field, parse_fields
+
+# A stream's history can be read with these columns beside its own.
+ROW_COLUMN, COMMITTED_COLUMN, DELETED_COLUMN = RESERVED_NAMES = ("_row", "_committed", "_deleted")
+
+
+@dataclass(frozen=True, slots=True)
+class MessageClass:
+    name: str
+    fields: tuple[Field, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Schema:
+    """Every class has the key, time and symbol fields. Without a key the stream is append-only."""
+
+    classes: tuple[MessageClass, ...]
+    key: tuple[str, ...] = ()
+    time: str | None = None
+    symbol: str | None = None
+    # LiveView's rule for upserts. Otherwise only an omitted field keeps the stored value.
+    null_keeps_value: bool = False
+
+    def __post_init__(self) -> None:
+        if len(set(self.key)) < len(self.key):
+            raise DefinitionError(f"the key names a field twice: {', '.join(self.key)}")
+        for message_class in self.classes:
+            fields = message_class.fields
+            for field in fields:
+                if field.name in RESERVED_NAMES:
+                    raise DefinitionError(f"the field name {field.name!r} is reserved; choose another")
+            for name in self.key:
+                find_field(fields, name, "key column")
+            for role, chosen, kind in (("time", self.time, Kind.TIMESTAMP), ("symbol", self.symbol, Kind.STRING)):
+                if chosen is not None and (actual := fields[find_field(fields, chosen, role)].type).kind is not kind:
+                    raise DefinitionError(f"the {role} field {chosen!r} must be a {kind.name.lower()}, not {actual}")
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        """The fields of the first class, which is the only one in most streams."""
+        return self.classes[0].fields
+
+    def key_columns(self, class_index: int = 0) -> tuple[int, ...]:
+        return tuple(find_field(self.classes[class_index].fields, name, "key column") for name in self.key)
+
+    def time_column(self, class_index: int = 0) -> int | None:
+        return None if self.time is None else find_field(self.classes[class_index].fields, self.time, "time")
+
+    def symbol_column(self, class_index: int = 0) -> int | None:
+        return None if self.symbol is None else find_field(self.classes[class_index].fields, self.symbol, "symbol")
+
+    def to_wire(self) -> dict[str, Any]:
+        return {
+            "classes": [[each.name, [str(field) for field in each.fields]] for each in self.classes],
+            "key": list(self.key),
+            "time": self.time,
+            "symbol": self.symbol,
+            "null_keeps_value": self.null_keeps_value,
+        }
+
+    @staticmethod
+    def from_wire(wire: dict[str, Any]) -> Schema:
+        classes = tuple(MessageClass(name, parse_fields(fields)) for name, fields in wire["classes"])
+        return Schema(classes, tuple(wire["key"]), wire["time"], wire["symbol"], wire["null_keeps_value"])
