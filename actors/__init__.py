@@ -1,0 +1,1 @@
+"""The kinds of actor that a node runs."""

@@ -1,0 +1,1 @@
+"""What applications and actors use to publish, query and administer."""

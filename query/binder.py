@@ -7,6 +7,7 @@ from typing import Any
 from tickplant.query.coercion import (
     Literal,
     Operand,
+    Untyped,
     as_condition,
     as_expression,
     as_scale,
@@ -72,10 +73,14 @@ class Binder:
         conditions = [self.condition(each) for each in term.operands[::2]]
         values = [self.operand(each) for each in term.operands[1::2]]
         type_ = common_type(values, term.at)
-        return Case(type_, [(when, as_type(then, type_, term.at)) for when, then in zip(conditions, values, strict=True)])
+        return Case(
+            type_, [(when, as_type(then, type_, term.at)) for when, then in zip(conditions, values, strict=True)]
+        )
 
 
 def _given(value: Any) -> Literal:
+    if isinstance(value, Untyped):
+        return Literal(value.guess(), text=value.text)
     return Literal(value, exact=isinstance(value, Decimal))
 
 
@@ -116,7 +121,7 @@ def _member(operand: Operand, given: list[Operand], at: int) -> Expression:
         members += map(_given, each.value) if isinstance(each, Literal) and is_list else [each]
     literals = [each for each in members if isinstance(each, Literal) and each.value is not None]
     type_ = common_type([operand, *literals], at)
-    values = literal_column([each.value for each in literals if each.value == each.value], type_, at)
+    values = literal_column([each for each in literals if each.value == each.value], type_, at)
     others = [each for each in members if not isinstance(each, Literal)] + [Literal(None)] * (Literal(None) in members)
     tests = [Member(as_type(operand, type_, at), values), *(_comparison("=", [operand, each], at) for each in others)]
     return Junction(tests, True) if others else tests[0]

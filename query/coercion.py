@@ -4,6 +4,7 @@ A literal has no type until it meets one. So `1.1` is exact beside a decimal and
 `'2024-03-01'` is a time beside a timestamp.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,10 +26,25 @@ class Literal:
     value: Any
     # Whether a fraction stays a decimal when it meets no other.
     exact: bool = False
+    # How it reads beside a string, if it came untyped.
+    text: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Untyped:
+    """A parameter typed on a command line or in a URL. It is text beside text, and otherwise what it looks like."""
+
+    text: str
+
+    def guess(self) -> Any:
+        if _NUMBER.fullmatch(self.text):
+            return int(self.text) if self.text.lstrip("+-").isdigit() else Decimal(self.text)
+        return {"true": True, "false": False}.get(self.text.lower(), self.text)
 
 
 Operand = Expression | Literal
 
+_NUMBER = re.compile(r"[+-]?([0-9]{1,99}\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
 _LITERAL_TYPES = {bool: types.BOOL, str: types.STRING, bytes: types.BLOB, datetime: types.TIMESTAMP}
 
 
@@ -44,7 +60,11 @@ def types_of(operands: Sequence[Operand], at: int) -> list[Type]:
     beside_decimal = any(each.is_decimal for each in fixed)
     beside_time = types.TIMESTAMP in fixed
     found = [
-        each.type if isinstance(each, Expression) else _literal_type(each, beside_decimal, beside_time, at)
+        each.type
+        if isinstance(each, Expression)
+        else types.STRING
+        if each.text is not None and types.STRING in fixed
+        else _literal_type(each, beside_decimal, beside_time, at)
         for each in operands
     ]
     of_null = next((each for each in found if each is not None), types.LONG)
@@ -73,7 +93,7 @@ def common_type(operands: Sequence[Operand], at: int) -> Type:
 
 def as_type(operand: Operand, type_: Type, at: int) -> Expression:
     if isinstance(operand, Literal):
-        return Constant(type_, literal_column([operand.value], type_, at))
+        return Constant(type_, literal_column([operand], type_, at))
     return operand if operand.type == type_ else Cast(type_, operand)
 
 
@@ -95,7 +115,8 @@ def as_condition(operand: Operand, at: int) -> Expression:
     return as_type(operand, types.BOOL, at)
 
 
-def literal_column(values: list[Any], type_: Type, at: int) -> Column:
+def literal_column(literals: list[Literal], type_: Type, at: int) -> Column:
+    values = [each.text if each.text is not None and type_ == types.STRING else each.value for each in literals]
     try:
         if type_ == types.DOUBLE:
             values = [None if value is None else float(value) for value in values]

@@ -13,9 +13,7 @@ from lark.visitors import Transformer_NonRecursive
 from tickplant.query.syntax import MAX_QUERY_LENGTH, Item, PlacedError, Select, Term
 from tickplant.tuples.errors import QueryError
 
-_PARSER = Lark(
-    files(__package__).joinpath("grammar.lark").read_text("utf-8"), parser="lalr", propagate_positions=True
-)
+_PARSER = Lark(files(__package__).joinpath("grammar.lark").read_text("utf-8"), parser="lalr", propagate_positions=True)
 _SAME_OPERATOR = {"==": "=", "<>": "!="}
 _EXPECTED = {
     "_SELECT": "SELECT",

@@ -64,11 +64,15 @@ class _RowScope:
 
     def __call__(self, term: Term) -> Expression | None:
         if is_aggregate(term):
-            raise PlacedError(f"{term.value}() belongs in SELECT, HAVING or ORDER BY, outside other aggregates", term.at)
+            raise PlacedError(
+                f"{term.value}() belongs in SELECT, HAVING or ORDER BY, outside other aggregates", term.at
+            )
         if term.kind != "column":
             return None
         if term.value not in self._columns:
-            raise PlacedError(f"{self._table} has no column {term.value!r}{suggest(term.value, self._columns)}", term.at)
+            raise PlacedError(
+                f"{self._table} has no column {term.value!r}{suggest(term.value, self._columns)}", term.at
+            )
         return self._columns[term.value]
 
 
@@ -118,7 +122,7 @@ def _spell_out(select: Select, columns: list[str]) -> Select:
             return resolve(term, shadowed)
         if not 0 < term.value <= len(items):
             raise PlacedError(f"the result has no column {term.value}", term.at)
-        return list(items.values())[term.value - 1].term
+        return list(items.values())[int(term.value) - 1].term
 
     # As in other SQL, a column hides an alias until rows are grouped; and in ORDER BY a bare alias comes first.
     in_rows = set(columns)

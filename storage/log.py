@@ -81,7 +81,9 @@ class Log:
     def start(self) -> Position:
         """The earliest position that retention has left."""
         opening = self.segments[0].opening
-        return Position(self.state.identity, self.state.incarnation_at(opening.events), opening.events, opening.first_row)
+        return Position(
+            self.state.identity, self.state.incarnation_at(opening.events), opening.events, opening.first_row
+        )
 
     def commit(self, entries: Sequence[Entry], now_ns: int) -> None:
         """Stores all of them, or raises DiskFullError and stores none. After any other error, open the log again."""
@@ -180,7 +182,9 @@ class Log:
             packed = b"" if meta is None else msgpack.packb(meta)
             events += kind >= FIRST_EVENT_KIND
             sizes = crc32(payload, crc32(packed)), len(packed), len(payload)
-            headers.append(header := Header(*sizes, kind, class_index, rows, events, row, commit_time, self._synced, *times))
+            headers.append(
+                header := Header(*sizes, kind, class_index, rows, events, row, commit_time, self._synced, *times)
+            )
             parts += [pack_header(header, segment.salt), packed, payload]
             row += rows
         records = b"".join(parts)

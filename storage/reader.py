@@ -40,7 +40,9 @@ class Reader:
         found = bisect_right(log.segments, place, key=lambda each: (each.opening.first_row, each.opening.events))
         self._segment = log.segments[max(found - 1, 0)]
         blocks = self._segment.blocks()
-        self._offset = blocks[max(bisect_right(blocks, place, key=lambda each: (each.first_row, each.events)) - 1, 0)].offset
+        self._offset = blocks[
+            max(bisect_right(blocks, place, key=lambda each: (each.first_row, each.events)) - 1, 0)
+        ].offset
 
     @property
     def is_at_end(self) -> bool:
@@ -81,7 +83,9 @@ class Reader:
 
     def _check_retained(self) -> None:
         if self.row < (first := self._log.segments[0].opening.first_row):
-            raise PositionError(f"rows {self.row} to {first - 1} have been removed by retention; start from row {first}")
+            raise PositionError(
+                f"rows {self.row} to {first - 1} have been removed by retention; start from row {first}"
+            )
 
     def _trimmed_event(self) -> bytes:
         """An event that came after the last row of a removed segment."""
@@ -89,7 +93,9 @@ class Reader:
         self.events += 1
         payload = msgpack.packb(event.body)
         place = self.events, event.row, event.commit_time
-        return pack_header(Header(crc32(payload), 0, len(payload), event.kind, 0, 0, *place, 0, *NO_TIMES), 0) + bytes(payload)
+        return pack_header(Header(crc32(payload), 0, len(payload), event.kind, 0, 0, *place, 0, *NO_TIMES), 0) + bytes(
+            payload
+        )
 
     def _skip_blocks(self, sieve: Sieve) -> None:
         """Never the last of a segment, whose records show where the segment ends."""

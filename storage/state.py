@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+from collections.abc import Container
 from dataclasses import astuple, dataclass, field
 from typing import Any, NamedTuple
 
@@ -77,12 +78,13 @@ class LogState:
             self.history.append(Event(header.kind, header.first_row, header.commit_time, msgpack.unpackb(payload)))
             self.__post_init__()
 
-    def forget_idle_producers(self, now_ns: int) -> None:
+    def forget_idle_producers(self, now_ns: int, connected: Container[ProducerName]) -> None:
         anonymous = [(each.last_commit_time, name) for name, each in self.producers.items() if isinstance(name, bytes)]
         for age, (last_commit_time, name) in enumerate(sorted(anonymous, reverse=True)):
-            if age >= MAX_ANONYMOUS or last_commit_time < now_ns - ANONYMOUS_LIFE_NS:
+            if name not in connected and (age >= MAX_ANONYMOUS or last_commit_time < now_ns - ANONYMOUS_LIFE_NS):
                 del self.producers[name]
                 self.forgotten_until = max(self.forgotten_until, last_commit_time)
+                self.commit_time = max(self.commit_time, self.forgotten_until + 1)
 
     def schema_at(self, events: int) -> Schema:
         changes = [event.body for event in self.history[:events] if event.kind == RecordKind.SCHEMA]

@@ -1,0 +1,1 @@
+"""Sockets and frames, and the three conversations that run over them: call, append and follow."""

@@ -108,3 +108,14 @@ def _to_array(column: Column, type_: Type) -> pa.Array:
                 buffers = [words]
     wrapped = [None if buffer is None else pa.py_buffer(buffer) for buffer in (validity, *buffers)]
     return pa.Array.from_buffers(target, column.size, wrapped)
+
+
+def to_pandas(table: pa.Table) -> Any:
+    import pandas as pd
+
+    nullable = {pa.bool_(): pd.BooleanDtype(), pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype()}
+    series = {
+        name: column.to_pandas(types_mapper=nullable.get if column.null_count else None, integer_object_nulls=True)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    }
+    return pd.DataFrame(series, copy=False)

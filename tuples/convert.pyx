@@ -189,15 +189,15 @@ def to_values(Column column not None, type_):
     return [value_at(column, row, type_) for row in range(column.size)]
 
 
-def to_dicts(list columns not None, tuple fields not None):
-    """A field that a published row omitted is missing from its dict."""
+def to_dicts(list columns not None, tuple fields not None, bint sparse=False):
+    """If sparse, a field that a published row omitted is missing from its dict. Otherwise it is null."""
     cdef Py_ssize_t row
     cdef Column column
     cdef list rows = [{} for row in range((<Column?>columns[0]).size if columns else 0)]
     for column, field in zip(columns, fields, strict=True):
         name, type_ = field.name, field.type
         for row in range(min(column.size, len(rows))):
-            if state_at(&column.cells, row) != OMITTED:
+            if not sparse or state_at(&column.cells, row) != OMITTED:
                 (<dict>rows[row])[name] = value_at(column, row, type_)
     return rows
 

@@ -40,6 +40,10 @@ class ActorError(Error):
     """An actor could not start, or a message to or from it could not be carried."""
 
 
+class ReconnectError(Error):
+    """An actor raises this when its feed is lost. It is started again after its reconnect interval, however often."""
+
+
 class WriteError(Error):
     """Rows were not stored. `rows_stored` counts those that this `publish` or writer did store, from its first."""
 

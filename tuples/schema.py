@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from tickplant.tuples.errors import DefinitionError
@@ -18,7 +19,7 @@ class MessageClass:
     fields: tuple[Field, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Schema:
     """Every class has the key, time and symbol fields. Without a key the stream is append-only."""
 
@@ -47,6 +48,11 @@ class Schema:
     def fields(self) -> tuple[Field, ...]:
         """The fields of the first class, which is the only one in most streams."""
         return self.classes[0].fields
+
+    @cached_property
+    def roles(self) -> list[tuple[tuple[Field, ...], tuple[int, ...], int | None]]:
+        """For each class: its fields, its key's columns and its time column."""
+        return [(each.fields, self.key_columns(at), self.time_column(at)) for at, each in enumerate(self.classes)]
 
     def key_columns(self, class_index: int = 0) -> tuple[int, ...]:
         return tuple(find_field(self.classes[class_index].fields, name, "key column") for name in self.key)

@@ -30,7 +30,7 @@ def to_cell(value: Any, type_: Type) -> int | float | bytes | None:
         return bytes(msgpack.packb(plain))
     if type_.kind is Kind.STRING:
         return str(plain).encode()
-    return int(plain) if type_.kind is Kind.WIDE_DECIMAL else plain  # type: ignore[no-any-return]
+    return int(plain) if type_.kind is Kind.WIDE_DECIMAL else plain
 
 
 def unscale(scaled: int, scale: int) -> Decimal:

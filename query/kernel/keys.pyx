@@ -5,7 +5,7 @@ from libc.math cimport NAN
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free
 
-from tickplant.tuples.column cimport DOUBLE, Column, copy_cell, new_column, new_indices, reallocate
+from tickplant.tuples.column cimport DOUBLE, IS_NULL, Column, copy_cell, new_column, new_indices, reallocate
 from tickplant.tuples.text cimport hash_seed, mix
 
 cdef uint64_t SEED = hash_seed()
@@ -33,15 +33,17 @@ cdef inline uint32_t hash_row(Keys keys, Py_ssize_t row) noexcept:
 
 
 cdef Column canonical(Column column):
-    """Keys are compared by their bits, so the two zeros must be one key, and so must every NaN."""
-    if column.kind != DOUBLE:
+    """Keys are compared by their bits, so the two zeros must be one key, as must all NaNs, and null and omitted."""
+    if column.kind != DOUBLE and not column.cells.states:
         return column
-    cdef Column copy = new_column(DOUBLE, 0, 0)
+    cdef Column copy = new_column(column.kind, column.scale, 0)
     copy.extend(column)
     cdef double* values = <double*>copy.cells.low
     cdef Py_ssize_t row
-    for row in range(copy.size):
+    for row in range(copy.size if copy.kind == DOUBLE else 0):
         values[row] = NAN if values[row] != values[row] else values[row] + 0.0
+    for row in range(copy.size if copy.cells.states else 0):
+        copy.cells.states[row] = min(copy.cells.states[row], IS_NULL)
     return copy
 
 

@@ -2,8 +2,9 @@
 
 cimport cython
 
-from tickplant.query.kernel.delta cimport Selection, new_delta
+from tickplant.query.kernel.delta cimport Selection, new_delta, new_selection
 from tickplant.query.kernel.expression cimport Expression, evaluate_all, rows_where
+from tickplant.tuples.column cimport Column, index_range
 
 
 cdef class Operator:
@@ -72,6 +73,14 @@ cdef class Pipeline:
     def page(self, size_t start, size_t stop):
         """The result's rows in a range of the last store's slots."""
         return evaluate_all(self.outputs, run(self.after_last_store, from_nothing(self.last_store, start, stop)).added)
+
+
+def rows_that_pass(list columns not None, Filter filter not None):
+    """Filters a batch that is in no store."""
+    cdef Py_ssize_t size = (<Column?>columns[0]).size
+    if not all([(<Column?>column).size == size for column in columns]):
+        raise ValueError("a batch is a list of columns of one size")
+    return filter.keep(new_selection(columns, None, index_range(0, size))).batch()
 
 
 cdef Delta from_nothing(Store store, Py_ssize_t start, Py_ssize_t stop):

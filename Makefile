@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+FOLDERS := api actors client node project query storage supervision transport tuples
+# Python files are linked into the install, so only a new file or a change to compiled code needs another.
+BUILD_INPUTS := setup.cfg setup.py $(shell find $(FOLDERS) -name '*.pyx' -o -name '*.pxd' -o -type d ! -name __pycache__)
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --config-settings editable_mode=strict
+
+.PHONY: demo test lint bench clean
+
+demo: .venv/has-base
+	$(BIN)/tickplant demo $(ARGS)
+
+test: .venv/has-test
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p tickplant
+	$(BIN)/lint-imports
+
+bench: .venv/has-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf .venv build dist *.egg-info
+	find $(FOLDERS) -name '*.so' -delete
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tickplant needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/has-base: $(BUILD_INPUTS) | $(BIN)/python
+	@echo "Installing into .venv. Compiling the kernel takes about a minute the first time."
+	$(INSTALL) -e .
+	@touch $@
+
+# The extras' names are read from setup.cfg, so that the package is not built again for each.
+.venv/has-%: setup.cfg | .venv/has-base
+	$(BIN)/python -c 'import configparser; c = configparser.ConfigParser(); c.read("setup.cfg"); print(c["options.extras_require"]["$*"])' > $@.txt
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r $@.txt
+	@touch $@

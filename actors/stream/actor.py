@@ -1,0 +1,79 @@
+"""The stream's process: it ties the log to the append and follow conversations."""
+
+from pathlib import Path
+from time import time_ns
+from typing import Any
+
+from tickplant.actors.stream.sources import BaseSource, LogSource
+from tickplant.actors.stream.trimmer import Trimmer, base_path
+from tickplant.project.specs import StreamSpec
+from tickplant.storage.log import Log
+from tickplant.storage.retention import Retention
+from tickplant.supervision.actor import ProcessActor
+from tickplant.transport.intake import Intake
+from tickplant.transport.outflow import Outflow
+from tickplant.transport.server import Handler, Session
+
+_SEAL_SECONDS = 0.25
+_SYNC_SECONDS_WITHOUT_FSYNC = 1.0
+_TRIM_SECONDS = 0.25
+_EXPIRE_SECONDS = 60.0
+
+
+class StreamActor(ProcessActor):
+    def __init__(self, spec: dict[str, Any], folder: str) -> None:
+        super().__init__()
+        self._spec, self._folder = StreamSpec(**spec), Path(folder)
+
+    def on_start(self) -> None:
+        spec, host, reactor = self._spec, self._host, self._host.reactor
+        retention = Retention(None if spec.retain_for is None else int(spec.retain_for * 1e9), spec.retain_bytes)
+        with host.pulse:
+            self._log = Log(self._folder, time_ns(), spec.fsync, retention.segment_bytes)
+        self._outflow = Outflow(lambda: reactor.soon(self._pump))
+        self._intake = Intake(self._log, time_ns, lambda: reactor.soon(self._commit), self._on_commit)
+        self._trimmer = Trimmer(host, self._log, retention)
+        self._on_commit()
+        reactor.every(_SEAL_SECONDS if spec.fsync else _SYNC_SECONDS_WITHOUT_FSYNC, self._seal)
+        reactor.every(_EXPIRE_SECONDS, self._intake.expire_producers)
+        if retention != Retention():
+            reactor.every(_TRIM_SECONDS, self._trimmer.check)
+
+    def on_stop(self) -> None:
+        self._commit()
+        self._log.close(time_ns())
+
+    def _accept(self, session: Session, hello: dict[str, Any]) -> Handler:
+        if session.conversation == "append":
+            return self._intake.open(session, hello)
+        if session.conversation != "follow":
+            return super()._accept(session, hello)
+        if "base" in hello:
+            self._trimmer.note_newcomer()
+            return self._outflow.open(session, hello, BaseSource(base_path(self._folder, hello["base"])), {})
+        with self._host.pulse:
+            source = LogSource(self._log, hello)
+        return self._outflow.open(session, hello, source, source.welcome())
+
+    def _commit(self) -> None:
+        with self._host.pulse:
+            self._intake.commit()
+
+    def _on_commit(self) -> None:
+        self._host.pulse.set_row(self._log.state.next_row)
+        self._report_trouble()
+        self._pump()
+
+    def _pump(self) -> None:
+        with self._host.pulse:
+            self._outflow.pump()
+
+    def _seal(self) -> None:
+        with self._host.pulse:
+            self._log.seal(time_ns())
+        self._pump()
+        self._report_trouble()
+
+    def _report_trouble(self) -> None:
+        refusing = self._intake.refusing
+        self._host.notify((refusing and str(refusing)) or self._trimmer.trouble or self._log.repair_notice)

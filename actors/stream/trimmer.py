@@ -1,0 +1,129 @@
+"""Retention. Rows go only once every table that follows the stream has a base snapshot that covers them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from time import time_ns
+from typing import Any
+
+from tickplant.client.answers import item_to_piece
+from tickplant.query.changes import COMPLETE
+from tickplant.storage import framed
+from tickplant.storage.log import Log
+from tickplant.storage.retention import Retention
+from tickplant.supervision.host import Host
+from tickplant.transport.call import Caller, Request
+from tickplant.transport.follower import Follower
+from tickplant.transport.link import DEFAULT_TIMEOUT_SECONDS, NODE, Link
+from tickplant.transport.values import pack_value
+from tickplant.tuples.errors import DiskFullError, Error, NotFoundError, ProtocolError
+from tickplant.tuples.position import Position
+
+
+def base_path(folder: Path, table_identity: str) -> Path:
+    if not str(table_identity).isalnum():
+        raise ProtocolError("malformed table identity")
+    return folder / f"{table_identity}.base"
+
+
+class Trimmer:
+    def __init__(self, host: Host, log: Log, retention: Retention) -> None:
+        self.trouble: str | None = None
+        self._host, self._log, self._retention = host, log, retention
+        # The row that each table's base reaches, for bases taken by this process.
+        self._covered: dict[str, int] = {}
+        self._takers: dict[str, _BaseTaker] = {}
+        self._is_asking = self._has_newcomer = False
+
+    def note_newcomer(self) -> None:
+        """A table is about to read from the first row, and the node's answer may be too old to include it."""
+        self._has_newcomer = True
+
+    def check(self) -> None:
+        try:
+            if self._retention.wants_roll(self._log, time_ns()):
+                with self._host.pulse:
+                    self._log.roll()
+        except DiskFullError as error:
+            self.trouble = f"retention is held up: {error}"
+        if not self._is_asking and self._retention.first_row_to_keep(self._log, time_ns()) > self._log.start.row:
+            self._is_asking, self._has_newcomer = True, False
+            link = Link(self._host.reactor, self._host.url, NODE)
+            caller = Caller(NODE, True, lambda: None)
+            question = pack_value(["tables_of", {"stream": self._log.state.identity}])
+            caller.submit(Request(question, True, lambda tables, error: self._on_tables(link, tables)))
+            link.begin(caller, None)
+
+    def _on_tables(self, link: Link, tables: dict[str, str] | None) -> None:
+        link.close()
+        self._is_asking = False
+        if tables is None or self._has_newcomer:
+            return
+        keep_from = self._retention.first_row_to_keep(self._log, time_ns())
+        for identity, name in tables.items():
+            if self._covered.get(identity, 0) < keep_from and identity not in self._takers:
+                self._takers[identity] = _BaseTaker(self._host, self._log, name, identity, self._on_base)
+        for path in self._log.folder.glob("*.base"):
+            if path.stem not in tables:
+                path.unlink()
+        row = min([keep_from, *(self._covered.get(identity, 0) for identity in tables)])
+        with self._host.pulse:
+            self._log.trim(row)
+        if row == keep_from:
+            self.trouble = None
+
+    def _on_base(self, identity: str, outcome: int | Exception) -> None:
+        name = self._takers.pop(identity).name
+        if isinstance(outcome, Exception):
+            self.trouble = f"retention is waiting for a snapshot of {name}: {outcome}"
+        else:
+            self._covered[identity] = outcome
+            self.check()
+
+
+class _BaseTaker:
+    """Follows a table's whole state into a file."""
+
+    def __init__(
+        self, host: Host, log: Log, name: str, identity: str, on_done: Callable[[str, int | Exception], None]
+    ) -> None:
+        self.name = name
+        self._host, self._log, self._identity, self._on_done = host, log, identity, on_done
+        self._file: framed.FramedWriter | None = None
+        self._follower = Follower(lambda: {"state": True, "once": True}, lambda: host.reactor.soon(self._drain))
+        self._link: Link | None = Link(host.reactor, host.url, name)
+        self._link.begin(self._follower, DEFAULT_TIMEOUT_SECONDS)
+
+    def _drain(self) -> None:
+        outcome: int | Exception | None = None
+        try:
+            while self._link is not None and outcome is None and (item := self._follower.take()) is not None:
+                with self._host.pulse:
+                    outcome = self._store(*item)
+        except (Error, OSError) as error:
+            outcome = error
+            if self._file is not None:
+                self._file.abandon()
+        if outcome is not None and self._link is not None:
+            self._link.close()
+            self._link = None
+            self._on_done(self._identity, outcome)
+
+    def _store(self, head: list[Any], body: Any) -> int | None:
+        if head[0] == "welcome":
+            if head[1]["table"] != self._identity:
+                raise NotFoundError("it has been dropped")
+            if self._file is not None:
+                self._file.abandon()
+            self._file = framed.FramedWriter(base_path(self._log.folder, self._identity), framed.SNAPSHOT)
+        elif head[0] == "data" and self._file is not None:
+            self._file.add(piece := item_to_piece(head, body))
+            if piece.flags & COMPLETE:
+                position = Position._make(piece.position)
+                self._log.state.check_position(position)
+                # A base must never be ahead of what is on disk of the log.
+                self._log.seal(time_ns())
+                self._file.finish(durable=True)
+                return position.row
+        return None

@@ -1,0 +1,44 @@
+"""The commands put together, and how a user's mistake ends one."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from tickplant.cli import control, demo, load, query, run, tail
+from tickplant.tuples.errors import Error
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+_COMMANDS: list[Callable[..., None]] = [demo.demo, run.run, load.load, query.query, tail.tail, control.status]
+for command in [*_COMMANDS, control.start, control.stop, control.restart, control.log_level]:
+    app.command()(command)
+
+
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"tickplant {version('tickplant')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A market-data server: durable sequenced streams and live tables."""
+
+
+def main() -> None:
+    # So that a command tidies up, and stops any node of its own, as it does on Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="tickplant")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (Error, OSError) as error:
+        sys.exit(f"tickplant: {error}")

@@ -1,0 +1,53 @@
+"""`tickplant demo`."""
+
+import sys
+from time import monotonic
+from typing import Annotated
+
+import typer
+from rich.console import RenderableType
+
+from tickplant.actors.simulated_desk import FIELDS, KEY, SimulatedDesk
+from tickplant.cli.options import Format
+from tickplant.cli.output import Printer, as_rich_table
+from tickplant.cli.query import redraw
+from tickplant.client.subscriptions import Live
+from tickplant.embedded import start
+
+_BEST_PRICES = """
+SELECT symbol, max(bid) AS bid, min(ask) AS ask, min(ask) - max(bid) AS spread, count() AS venues, max(time) AS time
+FROM Quotes GROUP BY symbol
+"""
+
+
+def demo(
+    duration: Annotated[float | None, typer.Option(metavar="SECONDS", min=0, help="Default: until Ctrl-C.")] = None,
+) -> None:
+    """Run a simulated FX desk, and show its best prices live."""
+    seconds = float("inf") if duration is None else duration
+    with start() as plant:
+        plant.create_table("Quotes", FIELDS, KEY, retain_bytes=64 << 20)
+        plant.spawn(SimulatedDesk, name="desk", args=["Quotes"], restart="permanent")
+        print(
+            f"Simulated quotes, until Ctrl-C. In another terminal, try: {sys.argv[0]} status --url {plant.url}",
+            file=sys.stderr,
+        )
+        with plant.live(_BEST_PRICES) as live:
+            if sys.stdout.isatty():
+                redraw(live, _draw, seconds)
+            else:
+                _print_each_second(live, monotonic() + seconds)
+
+
+def _draw(live: Live, height: int) -> RenderableType:
+    result = live.result()
+    return as_rich_table(result, result._fields, title="Best prices", caption="STALE" if live.stale else None)
+
+
+def _print_each_second(live: Live, end: float) -> None:
+    due = 0.0
+    while monotonic() < end or not due:
+        if live.next(0.1) is not None and monotonic() >= due and len(result := live.result()):
+            Printer(Format.TABLE, result._fields).print(result)
+            print(flush=True)
+            due = monotonic() + 1

@@ -1,0 +1,5 @@
+"""`tickplant load`."""
+
+
+def load() -> None:
+    """Load a file into a table."""

@@ -1,0 +1,105 @@
+"""The base of users' actors."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+import pykka
+
+from tickplant.client.answers import Answers
+from tickplant.client.history import History
+from tickplant.client.plant import Plant
+from tickplant.client.result import Change, Result
+from tickplant.supervision.actor import ProcessActor
+from tickplant.transport.follower import Follower
+from tickplant.transport.link import Link
+from tickplant.tuples.errors import DefinitionError
+
+
+class Cancellable(Protocol):
+    def cancel(self) -> None: ...
+
+
+class Actor(ProcessActor):
+    """A pykka actor in a supervised process of its own. Start it with `plant.spawn`.
+
+    Messages, timers and subscriptions are handled one at a time, in one thread. An exception from any of them, other
+    than from an `ask`, ends the process, and its supervisor decides what follows.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        self.name = self._host.name
+        self.log = logging.getLogger(self.name)
+        self.plant = self.__plant = Plant(self._host.url)
+
+    def lookup(self, name: str) -> pykka.ActorRef[Any]:
+        return self.__plant.lookup(name)
+
+    def after(self, seconds: float, callback: Callable[[], object]) -> Cancellable:
+        return self._host.reactor.after(seconds, callback)
+
+    def every(self, seconds: float, callback: Callable[[], object]) -> Cancellable:
+        if not seconds > 0:
+            raise DefinitionError(f"a timer's period is more than zero; got {seconds}")
+        return self._host.reactor.every(seconds, callback)
+
+    def follow(
+        self,
+        name: str,
+        callback: Callable[[Result], object],
+        start: int | str | None = None,
+        *,
+        symbols: Iterable[str] | str | None = None,
+        details: bool = False,
+    ) -> Cancellable:
+        """Calls back with each batch of a stream's rows."""
+        delivery = _Delivery(self, f"stream/{name}", callback)
+        history = History(start, None, None, symbols, details, once=False, on_news=delivery.schedule)
+        return delivery.begin(history.follower, history.poll)
+
+    def watch(
+        self, sql: str, callback: Callable[[Change], object], params: Mapping[str, Any] | None = None
+    ) -> Cancellable:
+        """Calls back with a query's snapshot, and then with each change."""
+        delivery = _Delivery(self, self.__plant._route(sql), callback)
+        answers = Answers(sql, params, None, allow_stale=False, once=False, on_news=delivery.schedule)
+        return delivery.begin(answers.follower, answers.poll)
+
+    def busy(self) -> AbstractContextManager[None]:
+        """Inside `with self.busy():` the actor is not taken for hung, however long it takes."""
+        return self._host.pulse
+
+    def _actor_loop_teardown(self) -> None:
+        super()._actor_loop_teardown()
+        self.__plant.close()
+
+
+class _Delivery:
+    """One callback per turn, so that a long history does not keep messages waiting."""
+
+    def __init__(self, actor: Actor, target: str, callback: Callable[[Any], object]) -> None:
+        self._reactor = actor._host.reactor
+        self._link = Link(self._reactor, actor._host.url, target)
+        self._callback = callback
+        self._poll: Callable[[], Any] = lambda: None
+
+    def begin(self, follower: Follower, poll: Callable[[], Any]) -> _Delivery:
+        self._poll = poll
+        self._link.begin(follower, None)
+        return self
+
+    def schedule(self) -> None:
+        self._reactor.soon(self._deliver)
+
+    def cancel(self) -> None:
+        self._poll = lambda: None
+        self._link.close()
+
+    def _deliver(self) -> None:
+        if (found := self._poll()) is not None:
+            self.schedule()
+            self._callback(found)

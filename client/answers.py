@@ -1,0 +1,128 @@
+"""A table's answer to a query, put together from its pieces."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tickplant.client.result import Change, Result
+from tickplant.query.changes import COMPLETE, RESET, STALE, Mirror, Piece
+from tickplant.query.coercion import Untyped
+from tickplant.query.kernel.delta import Selection
+from tickplant.query.kernel.ordering import sort_batch
+from tickplant.query.layout import Layout
+from tickplant.transport.follower import Follower
+from tickplant.transport.frames import Body, Head
+from tickplant.transport.values import pack_value, register
+from tickplant.tuples.column import Column
+from tickplant.tuples.decoding import decode
+from tickplant.tuples.errors import ActorError, NotFoundError, QueryError
+
+# A reader that has fallen this far behind gets what is waiting as one net change.
+_MERGE_FROM = 8
+
+register(18, Untyped, lambda untyped: untyped.text, lambda text: Untyped(str(text)))
+
+
+def piece_to_item(piece: Piece) -> tuple[Head, Body]:
+    return ["data", piece.flags, piece.position, len(piece.deleted)], piece.deleted + piece.rows
+
+
+def item_to_piece(head: Head, body: Body) -> Piece:
+    _, flags, position, split = head
+    return Piece(flags, tuple(position), bytes(body[:split]), bytes(body[split:]))
+
+
+class Answers:
+    def __init__(
+        self,
+        sql: str,
+        params: Mapping[str, Any] | None,
+        timeout: float | None,
+        allow_stale: bool,
+        once: bool,
+        on_news: Callable[[], None] = lambda: None,
+    ) -> None:
+        try:
+            self._request = {"sql": sql, "params": pack_value(dict(params or {})), "once": once}
+        except ActorError as error:
+            raise QueryError(f"params: {error}") from None
+        self._first_terms = {"timeout": timeout, "allow_stale": allow_stale}
+        self.follower = Follower(self._hello, on_news)
+        self._mirror: Mirror | None = None
+        self._table: str | None = None
+        self._latest: Piece | None = None
+
+    @property
+    def is_stale(self) -> bool:
+        return self._latest is not None and bool(self._latest.flags & STALE)
+
+    def poll_whole(self) -> Result | None:
+        while (piece := self._take()) is not None:
+            assert self._mirror is not None
+            if piece.flags & COMPLETE and piece.flags & RESET and piece.rows:
+                # All of it came in one piece, which needs no mirror.
+                self._latest = piece
+                return self._result(decode(piece.rows, self._mirror.layout.fields), sort=True)
+            if self._receive(piece):
+                return self.result()
+        return None
+
+    def poll(self) -> Change | None:
+        is_first = self._latest is None
+        while True:
+            merge = not is_first and len(self.follower.items) >= _MERGE_FROM
+            has_moved = False
+            while not has_moved or (merge and self.follower.items):
+                if (piece := self._take()) is None:
+                    break
+                has_moved |= self._receive(piece)
+            if not has_moved:
+                return None
+            assert self._mirror is not None
+            delta = self._mirror.commit()
+            if is_first or delta.added.size or delta.removed.size:
+                return Change(
+                    self._part(delta.inserted(), is_first), self._part(delta.updated()), self._part(delta.gone())
+                )
+
+    def result(self) -> Result:
+        assert self._mirror is not None
+        return self._result(self._mirror.rows(), sort=True)
+
+    def _hello(self) -> dict[str, Any]:
+        # Once it has had a result it waits for as long as it takes, and never goes back to an older one.
+        return self._request | (self._first_terms if self._latest is None else {})
+
+    def _take(self) -> Piece | None:
+        while (item := self.follower.take()) is not None:
+            head, body = item
+            if head[0] == "data":
+                return item_to_piece(head, body)
+            if head[0] == "welcome" and self._mirror is None:
+                self._table, self._mirror = head[1]["table"], Mirror(Layout.from_wire(head[1]["layout"]))
+            elif head[0] == "welcome" and head[1]["table"] != self._table:
+                self.follower.items.clear()
+                self.follower.failed(NotFoundError("the table was dropped and created again; run the query afresh"))
+        return None
+
+    def _receive(self, piece: Piece) -> bool:
+        assert self._mirror is not None
+        self._mirror.receive(piece)
+        if piece.flags & COMPLETE:
+            self._latest = piece
+        return bool(piece.flags & COMPLETE)
+
+    def _part(self, rows: Selection, sort: bool = False) -> Result:
+        return self._result(rows.batch(), sort)
+
+    def _result(self, columns: list[Column], sort: bool) -> Result:
+        assert self._mirror is not None and self._latest is not None
+        layout = self._mirror.layout
+        return Result(
+            layout.fields[: layout.visible],
+            columns[0].size,
+            lambda: sort_batch(columns, layout.order) if sort else columns,
+            self._latest.position,
+            self.is_stale,
+        )

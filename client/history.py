@@ -1,0 +1,136 @@
+"""A stream's rows as results: its history, and then what comes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tickplant.client.result import Result
+from tickplant.client.track import Rows, Start, Track
+from tickplant.query.kernel.arithmetic import Comparison
+from tickplant.query.kernel.expression import Constant, Expression, Junction, Member, Reference
+from tickplant.query.kernel.pipeline import Filter, rows_that_pass
+from tickplant.tuples.column import Column, counting_column, extend_batch, omitted_column
+from tickplant.tuples.convert import from_values
+from tickplant.tuples.errors import DefinitionError, PositionError
+from tickplant.tuples.position import parse_position_token
+from tickplant.tuples.schema import COMMITTED_COLUMN, DELETED_COLUMN, ROW_COLUMN, Schema
+from tickplant.tuples.types import BOOL, LONG, STRING, TIMESTAMP, Field, Type
+from tickplant.tuples.values import to_cell
+
+_BYTES_PER_BATCH = 1 << 20
+_DETAILS = (Field(ROW_COLUMN, LONG), Field(COMMITTED_COLUMN, TIMESTAMP))
+_DELETED = Field(DELETED_COLUMN, BOOL)
+
+
+class History:
+    def __init__(
+        self,
+        start: int | str | None,
+        from_time: Any,
+        until_time: Any,
+        symbols: Iterable[str] | str | None,
+        details: bool,
+        once: bool,
+        on_news: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._times = _to_time(from_time, "from_time"), _to_time(until_time, "until_time")
+        self._symbols = None if symbols is None else [symbols] if isinstance(symbols, str) else list(map(str, symbols))
+        self._details = details
+        self._read: list[Rows] = []
+        options = {"from_time": self._times[0], "until_time": self._times[1], "symbols": self._symbols, "once": once}
+        self.track = Track(_to_start(start), options, on_news)
+        self.follower = self.track.follower
+
+    def fields(self, with_deletes: bool) -> tuple[Field, ...]:
+        schema = self.track.schema
+        assert schema is not None
+        return schema.fields + _DETAILS * self._details + (_DELETED,) * (with_deletes and bool(schema.key))
+
+    def poll_started(self) -> bool | None:
+        if self.track.schema is None:
+            self.track.take()
+        return self.track.schema is not None or None
+
+    def poll(self) -> Result | None:
+        """The rows that have arrived, if any have."""
+        while self.follower.has_news and not self.track.has_ended:
+            batch: list[Rows] = self.track.take() or []
+            size = sum(len(rows.payload) for rows in batch)
+            while self.follower.items and size < _BYTES_PER_BATCH:
+                batch += (more := self.track.take() or [])
+                size += sum(len(rows.payload) for rows in more)
+            if batch and len(result := self._result(batch)):
+                return result
+        if self.track.has_ended:
+            raise StopIteration
+        return None
+
+    def poll_whole(self) -> Result | None:
+        while not self.track.has_ended and (more := self.track.take()) is not None:
+            self._read += more
+        return self._result(self._read) if self.track.has_ended else None
+
+    def _result(self, batch: list[Rows]) -> Result:
+        schema = self.track.schema
+        assert schema is not None
+        fields = self.fields(self._details or any(rows.is_delete for rows in batch))
+        sieve = self._sieve(schema)
+
+        def load() -> list[Column]:
+            whole = [omitted_column(field.type, 0) for field in fields]
+            for rows in batch:
+                columns = rows.decode(schema.fields) + [
+                    _describe(rows, field) for field in fields[len(schema.fields) :]
+                ]
+                extend_batch(whole, columns if sieve is None else rows_that_pass(columns, sieve))
+            return whole
+
+        # Only in a keyed stream does leaving a field out mean something other than null.
+        sparse = bool(schema.key)
+        if sieve is None:
+            return Result(fields, sum(rows.size for rows in batch), load, self.track.position, sparse=sparse)
+        loaded = load()
+        return Result(fields, loaded[0].size, lambda: loaded, self.track.position, sparse=sparse)
+
+    def _sieve(self, schema: Schema) -> Filter | None:
+        """The stream has already refused a filter on a field that it lacks."""
+        tests: list[Expression] = [
+            Comparison(
+                operator,
+                Reference(TIMESTAMP, schema.time_column() or 0),
+                Constant(TIMESTAMP, _cells([bound], TIMESTAMP)),
+            )
+            for operator, bound in zip((">=", "<"), self._times, strict=True)
+            if bound is not None
+        ]
+        if self._symbols is not None:
+            tests.append(Member(Reference(STRING, schema.symbol_column() or 0), _cells(self._symbols, STRING)))
+        return Filter(Junction(tests, False)) if tests else None
+
+
+def _cells(values: list[Any], type_: Type) -> Column:
+    return from_values(values, Field("", type_))
+
+
+def _describe(rows: Rows, field: Field) -> Column:
+    if field is _DELETED:
+        return counting_column(BOOL, 1, 0, rows.size) if rows.is_delete else omitted_column(BOOL, rows.size)
+    first, step = (rows.first_row, 1) if field.name == ROW_COLUMN else (rows.commit_time, 0)
+    return counting_column(field.type, first, step, rows.size)
+
+
+def _to_time(value: Any, setting: str) -> int | None:
+    try:
+        cell = to_cell(value, TIMESTAMP)
+    except ValueError as error:
+        raise DefinitionError(f"{setting}: {error}") from None
+    return None if cell is None else int(cell)
+
+
+def _to_start(start: Any) -> Start:
+    if isinstance(start, str):
+        return start if start == "now" else parse_position_token(start)
+    if start is not None and not (hasattr(start, "__index__") and 0 <= start < 1 << 63):
+        raise PositionError(f"start is a row number from 0, a position or 'now'; got {start!r}")
+    return None if start is None else int(start)

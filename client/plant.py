@@ -1,0 +1,309 @@
+"""A connection to a node, and everything that can be done through it."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from datetime import timedelta
+from functools import lru_cache
+from typing import Any, Self, TypeVar
+
+import pykka
+
+from tickplant.client.answers import Answers
+from tickplant.client.history import History
+from tickplant.client.result import Result
+from tickplant.client.subscriptions import Follow, Live
+from tickplant.client.wire import Wire
+from tickplant.client.writer import Writer
+from tickplant.project.specs import StreamSpec, column_names
+from tickplant.storage.record import RecordKind
+from tickplant.supervision.actor import ProcessActor
+from tickplant.supervision.host import refuse_while_importing
+from tickplant.supervision.reference import RemoteRef, call_node
+from tickplant.transport.background import finish_calls
+from tickplant.transport.follower import Follower
+from tickplant.transport.link import DEFAULT_TIMEOUT_SECONDS
+from tickplant.transport.sockets import DEFAULT_URL, parse_url
+from tickplant.transport.values import pack_value
+from tickplant.tuples.errors import ActorError, DefinitionError, QueryError, UnavailableError, WriteError
+
+_CONNECT_SECONDS = 3.0
+_MAX_IDLE = 32
+
+Kept = TypeVar("Kept", Wire, Writer)
+
+
+def connect(url: str | None = None, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> Plant:
+    """Connects to the node at `url`, or at TICKPLANT_URL, or on this host.
+
+    `timeout` is how many seconds a later call waits for a node or an actor that is out of reach.
+    """
+    plant = Plant(parse_url(url or os.environ.get("TICKPLANT_URL") or DEFAULT_URL), timeout)
+    call_node(plant.url, min(timeout, _CONNECT_SECONDS), "ping")
+    return plant
+
+
+class Plant:
+    """It may be shared between threads."""
+
+    def __init__(self, url: str, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        self.url = url
+        self._timeout = timeout
+        self._is_closed = False
+        self._lock = threading.Lock()
+        # Connections that `publish` and `query` keep for their next call, by process and by what they lead to.
+        self._idle: list[tuple[tuple[int, str], Any]] = []
+        self._open: weakref.WeakSet[Writer | Live | Follow] = weakref.WeakSet()
+        self._table_of = lru_cache(maxsize=1024)(lambda sql: self._call("route", sql=sql))
+
+    def create_stream(
+        self,
+        name: str,
+        fields: Sequence[str] | str,
+        *,
+        key: Sequence[str] | str = (),
+        time: str | None = None,
+        symbol: str | None = None,
+        fsync: bool = True,
+        retain_for: timedelta | float | None = None,
+        retain_bytes: int | None = None,
+    ) -> None:
+        """Creating what exists with the same definition does nothing."""
+        spec = StreamSpec(name, fields, key, time, symbol, fsync, retain_for, retain_bytes)  # type: ignore[arg-type]
+        self._call("create_stream", spec=asdict(spec))
+
+    def create_table(
+        self,
+        name: str,
+        fields: Sequence[str] | str | None = None,
+        key: Sequence[str] | str | None = None,
+        *,
+        stream: str | None = None,
+        **stream_settings: Any,
+    ) -> None:
+        """Given fields, it gets a stream of the same name, which takes the settings of `create_stream`."""
+        if (fields is None) == (stream is None) or (stream is not None and stream_settings):
+            raise DefinitionError("give a table either its fields and their settings, or the stream= that it follows")
+        if stream is not None:
+            self._call("create_table", name=name, stream=stream, key=None if key is None else column_names(key))
+            return
+        for setting in stream_settings.keys() - StreamSpec.__dataclass_fields__.keys():
+            raise DefinitionError(f"a table has no setting {setting!r}")
+        spec = StreamSpec(name, fields, key, **stream_settings)  # type: ignore[arg-type]
+        self._call("create_table", name=name, stream=asdict(spec), key=None)
+
+    def drop(self, name: str) -> None:
+        """Removes a table with its own stream, a stream with all its rows, or a spawned actor."""
+        self._call("drop", name=name)
+        self._close_idle()
+
+    def describe(self, name: str | None = None) -> Any:
+        """The definition of a table or stream as a dict, or with no name a list of them all."""
+        return self._call("describe", name=name)
+
+    def publish(self, name: str, rows: Any) -> None:
+        """Upserts the rows, and returns once they are on disk."""
+        self._write(name, RecordKind.UPSERT, rows)
+
+    def delete(self, name: str, keys: Any) -> None:
+        self._write(name, RecordKind.DELETE, keys)
+
+    def writer(self, name: str, *, producer: str | None = None) -> Writer:
+        """A producer's name fences any earlier writer with that name, and recalls its last cursor."""
+        self._open.add(writer := Writer(self._checked_url(), name, self._timeout, producer))
+        return writer
+
+    def query(self, sql: str, params: Mapping[str, Any] | None = None, *, allow_stale: bool = False) -> Result:
+        """Sees every write that was acknowledged before the call."""
+        answers = Answers(sql, params, self._timeout, allow_stale, once=True)
+        return self._fetch(self._route(sql), answers.follower, answers.poll_whole)
+
+    def live(self, sql: str, params: Mapping[str, Any] | None = None, *, allow_stale: bool = False) -> Live:
+        answers = Answers(sql, params, self._timeout, allow_stale, once=False)
+        self._open.add(live := Live(Wire(self._checked_url(), self._route(sql)), answers, self._timeout))
+        return live
+
+    def read(
+        self,
+        name: str,
+        start: int | str | None = None,
+        *,
+        from_time: Any = None,
+        until_time: Any = None,
+        symbols: Iterable[str] | str | None = None,
+        details: bool = False,
+    ) -> Result:
+        """A stream's rows so far, from a row number or a position. `details` adds `_row` and `_committed`."""
+        history = History(start, from_time, until_time, symbols, details, once=True)
+        return self._fetch(f"stream/{name}", history.follower, history.poll_whole)
+
+    def follow(
+        self,
+        name: str,
+        start: int | str | None = None,
+        *,
+        from_time: Any = None,
+        until_time: Any = None,
+        symbols: Iterable[str] | str | None = None,
+        details: bool = False,
+    ) -> Follow:
+        """Like `read`, in batches that run on into live ones. `start="now"` leaves the history out."""
+        return self._follow(name, History(start, from_time, until_time, symbols, details, once=False))
+
+    def spawn(
+        self,
+        actor_class: type[ProcessActor] | str,
+        name: str | None = None,
+        *,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        supervisor: str | None = None,
+        restart: str = "transient",
+        reconnect_interval: float = 1,
+        hang_timeout: float = 10,
+        log_level: str | None = None,
+    ) -> pykka.ActorRef[Any]:
+        """Runs an actor in a supervised process of its own. The class may be given as `module:Class`."""
+        refuse_while_importing("spawn()")
+        if not isinstance(actor_class, str) and not (
+            isinstance(actor_class, type) and issubclass(actor_class, ProcessActor)
+        ):
+            raise ActorError(f"{actor_class!r} is not a subclass of tickplant.Actor")
+        path = actor_class if isinstance(actor_class, str) else f"{actor_class.__module__}:{actor_class.__qualname__}"
+        spec = {
+            "arguments": pack_value([list(args), dict(kwargs or {})]),
+            "restart": str(restart),
+            "reconnect_interval": reconnect_interval,
+            "hang_timeout": hang_timeout,
+            "log_level": log_level,
+        }
+        name = name or f"{path.replace(':', '.').rpartition('.')[2]}-{os.urandom(3).hex()}"
+        located, secret = self._locate(path)
+        full_name = self._call("spawn", name=name, supervisor=supervisor, spec=spec | located, secret=secret)
+        return RemoteRef(
+            self.url, full_name, ProcessActor if isinstance(actor_class, str) else actor_class, self._timeout
+        )
+
+    def supervise(
+        self,
+        name: str,
+        strategy: str = "one-for-one",
+        *,
+        max_restarts: int = 10,
+        within: float = 10,
+        max_backoff: float = 0.5,
+        supervisor: str | None = None,
+    ) -> str:
+        """Adds a supervisor, and returns its name for `supervisor=`."""
+        policy = {"strategy": str(strategy), "max_restarts": max_restarts, "within": within, "max_backoff": max_backoff}
+        return str(self._call("supervise", name=name, supervisor=supervisor, policy=policy))
+
+    def lookup(self, name: str) -> pykka.ActorRef[Any]:
+        return RemoteRef(self.url, self._call("lookup", name=name), timeout=self._timeout)
+
+    def status(self) -> list[dict[str, Any]]:
+        return list(self._call("status"))
+
+    def start_actor(self, name: str) -> None:
+        self._call("start", name=name)
+
+    def stop_actor(self, name: str) -> None:
+        self._call("stop", name=name)
+
+    def restart_actor(self, name: str) -> None:
+        self._call("restart", name=name)
+
+    def set_log_level(self, name: str, level: str) -> None:
+        """One of off, error, warning, info, debug and trace."""
+        self._call("set_log_level", name=name, level=level)
+
+    def close(self) -> None:
+        """Flushes its writers, and ends its live queries."""
+        self._is_closed = True
+        self._close_idle()
+        errors = []
+        for each in list(self._open):
+            try:
+                each.close()
+            except WriteError as error:
+                errors.append(error)
+        finish_calls(self.url)
+        if errors:
+            raise errors[0]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _locate(self, path: str) -> tuple[dict[str, Any], str | None]:
+        """Where the node finds a class, and the secret that entitles this client to say so."""
+        if path.startswith("__main__:"):
+            raise ActorError(f"the node cannot import {path} from your script; move the class to a module that it can")
+        return {"actor_class": path}, None
+
+    def _checked_url(self) -> str:
+        if self._is_closed:
+            raise UnavailableError("this plant has been closed")
+        return self.url
+
+    def _call(self, method: str, /, **arguments: Any) -> Any:
+        return call_node(self._checked_url(), self._timeout, method, **arguments)
+
+    def _route(self, sql: str) -> str:
+        if not isinstance(sql, str):
+            raise QueryError(f"a query is text; got {type(sql).__name__}")
+        return str(self._table_of(sql))
+
+    def _follow(self, name: str, history: History) -> Follow:
+        self._open.add(follow := Follow(Wire(self._checked_url(), f"stream/{name}"), history, self._timeout))
+        return follow
+
+    def _write(self, name: str, kind: RecordKind, rows: Any) -> None:
+        writer: Writer | None = self._reuse(f"writer/{name}")
+        if writer is None or not writer._is_still_connected():
+            writer = Writer(self._checked_url(), name, self._timeout)
+        try:
+            writer._write_and_wait(kind, rows)
+        except BaseException:
+            writer._wire.close()
+            raise
+        self._keep(f"writer/{name}", writer)
+
+    def _fetch(self, target: str, follower: Follower, poll: Callable[[], Result | None]) -> Result:
+        wire: Wire = self._reuse(target) or Wire(self._checked_url(), target)
+        try:
+            wire.link.begin(follower, self._timeout)
+            result = wire.wait_for(poll)
+        except BaseException:
+            wire.close()
+            raise
+        assert result is not None
+        self._keep(target, wire)
+        return result
+
+    def _reuse(self, target: str) -> Any:
+        with self._lock:
+            for index in reversed(range(len(self._idle))):
+                if self._idle[index][0] == (os.getpid(), target):
+                    return self._idle.pop(index)[1]
+        return None
+
+    def _keep(self, target: str, connection: Kept) -> None:
+        with self._lock:
+            self._idle.append(((os.getpid(), target), connection))
+        if len(self._idle) > _MAX_IDLE or self._is_closed:
+            self._close_idle(keep=0 if self._is_closed else _MAX_IDLE)
+
+    def _close_idle(self, keep: int = 0) -> None:
+        with self._lock:
+            split = max(len(self._idle) - keep, 0)
+            surplus, self._idle = self._idle[:split], self._idle[split:]
+        for (pid, _), connection in surplus:
+            if pid == os.getpid():
+                connection.close()

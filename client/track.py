@@ -1,0 +1,78 @@
+"""A follower's place in a stream: records in, each row out exactly once, however often the link is lost."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import msgpack
+
+from tickplant.storage.record import FIRST_EVENT_KIND, RecordKind, split_records
+from tickplant.transport.follower import Follower
+from tickplant.transport.frames import Body
+from tickplant.tuples.column import Column
+from tickplant.tuples.decoding import decode
+from tickplant.tuples.errors import ProtocolError
+from tickplant.tuples.position import Position
+from tickplant.tuples.schema import Schema
+from tickplant.tuples.types import Field
+
+# A row number, positions of which one is in this stream, "now", or None for the earliest row that is kept.
+Start = int | list[Position] | str | None
+
+
+class Rows(NamedTuple):
+    """The rows of one record that the follower has not had."""
+
+    is_delete: bool
+    first_row: int
+    size: int
+    commit_time: int
+    payload: memoryview
+
+    def decode(self, fields: tuple[Field, ...]) -> list[Column]:
+        columns = decode(self.payload, fields)
+        skipped = columns[0].size - self.size
+        return [column.slice(skipped, column.size) for column in columns] if skipped else columns
+
+
+class Track:
+    def __init__(self, start: Start, options: dict[str, Any], on_news: Callable[[], None] = lambda: None) -> None:
+        self.start = start
+        self.follower = Follower(lambda: options | {"start": [self.position] if self.schema else self.start}, on_news)
+        self.schema: Schema | None = None
+        self.has_ended = False
+        self.row = self._events = 0
+        self._identity = self._incarnation = ""
+
+    @property
+    def position(self) -> Position:
+        return Position(self._identity, self._incarnation, self._events, self.row)
+
+    def take(self) -> list[Rows] | None:
+        """What the next message holds, which may be no rows. None if no message is waiting."""
+        if (item := self.follower.take()) is None:
+            return None
+        head, body = item
+        if head[0] == "data":
+            return list(self._split(body))
+        if head[0] == "welcome":
+            self.schema = Schema.from_wire(head[1]["schema"])
+            self._identity, self._incarnation, self._events, self.row = head[1]["position"]
+        elif head[0] == "end":
+            self.has_ended = True
+            self._identity, self._incarnation, self._events, self.row = head[1]
+        return []
+
+    def _split(self, records: Body) -> Iterator[Rows]:
+        for header, payload in split_records(records):
+            end = header.first_row + header.rows
+            if header.rows and end > self.row:
+                first, self.row = max(header.first_row, self.row), end
+                yield Rows(header.kind == RecordKind.DELETE, first, end - first, header.commit_time, payload)
+            elif header.kind >= FIRST_EVENT_KIND and header.events > self._events:
+                if header.kind != RecordKind.INCARNATION:
+                    raise ProtocolError(
+                        f"the stream holds an event of kind {header.kind}, which needs a newer tickplant"
+                    )
+                self._incarnation, self._events, self.row = msgpack.unpackb(payload), header.events, header.first_row

@@ -1,0 +1,232 @@
+"""Publishing: rows to checked batches, pipelined to a stream."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from time import monotonic
+from types import TracebackType
+from typing import Any, NoReturn
+
+from tickplant.client.wire import Wire
+from tickplant.storage.record import RecordKind
+from tickplant.transport.background import background
+from tickplant.transport.producer import Batch, Producer
+from tickplant.tuples.column import Column, extend_batch, omitted_column
+from tickplant.tuples.encoding import encode, page_end, weigh
+from tickplant.tuples.errors import Error, WriteError
+from tickplant.tuples.inputs import to_key_pieces, to_pieces
+from tickplant.tuples.limits import MAX_BATCH_BYTES, MAX_CURSOR_BYTES, PAGE_BYTES
+
+# With this many batches on their way, small writes are gathered into one instead of adding to them.
+_BATCHES_BEFORE_GATHERING = 4
+_GATHER_BYTES = PAGE_BYTES // 2
+_WINDOW_BYTES = 8 << 20
+_WINDOW_BATCHES = 256
+_POLL_SECONDS = 0.0002
+_BACKGROUND_SECONDS = 0.002
+
+
+class Writer:
+    """Writes are stored in order and exactly once, through restarts of the stream or its node.
+
+    After an error it takes no more, and the error's `rows_stored` says how many of its rows are stored.
+    """
+
+    def __init__(self, url: str, name: str, timeout: float, producer: str | None = None) -> None:
+        self._wire = Wire(url, f"stream/{name}")
+        self._producer = Producer(producer)
+        self._gathered: list[Column] | None = None
+        self._gathered_kind = RecordKind.UPSERT
+        self._gathered_cursor: bytes | None = None
+        self._gathered_bytes = 0
+        self._counted_from = 0
+        self._polled_at = 0.0
+        self._is_tended = False
+        self._error: Error | None = None
+        self._wire.link.begin(self._producer, timeout)
+        try:
+            self._wait(lambda: self._producer.schema is not None)
+        except BaseException:
+            self._wire.close()
+            raise
+        assert self._producer.schema is not None
+        self._fields, self._key, _ = self._producer.schema.roles[0]
+
+    @property
+    def rows_stored(self) -> int:
+        """How many rows are acknowledged so far."""
+        return self._producer.rows_stored - self._counted_from
+
+    @property
+    def cursor(self) -> bytes | None:
+        """The last cursor that is stored under this producer's name, by this writer or an earlier one."""
+        return self._producer.cursor
+
+    def write(self, rows: Any, *, cursor: bytes | None = None) -> None:
+        """Returns without waiting for the disk. A cursor is stored together with its rows, or neither is."""
+        with self._wire.lock:
+            self._add(RecordKind.UPSERT, rows, cursor)
+            self._tend_in_background()
+
+    def delete(self, keys: Any, *, cursor: bytes | None = None) -> None:
+        with self._wire.lock:
+            self._add(RecordKind.DELETE, keys, cursor)
+            self._tend_in_background()
+
+    def flush(self) -> None:
+        """Waits until everything written is acknowledged."""
+        with self._wire.lock:
+            self._check()
+            self._send_gathered()
+            self._wait(lambda: not self._producer.unacknowledged)
+
+    def close(self) -> None:
+        """Flushes first."""
+        try:
+            if not self._wire.is_closed:
+                self.flush()
+        finally:
+            self._wire.close()
+
+    def __enter__(self) -> Writer:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def _write_and_wait(self, kind: RecordKind, rows: Any) -> None:
+        """For `publish`, which uses a writer again and counts rows from each call."""
+        self._counted_from = self._producer.rows_stored
+        self._add(kind, rows, None)
+        self.flush()
+
+    def _is_still_connected(self) -> bool:
+        """If not, the stream may have been replaced, and a new writer finds out."""
+        if monotonic() - self._polled_at > _POLL_SECONDS:
+            self._poll()
+        if not self._wire.link.is_open:
+            self._wire.close()
+        return not self._wire.is_closed
+
+    def _add(self, kind: RecordKind, rows: Any, cursor: bytes | None) -> None:
+        if self._wire.is_closed:
+            raise self._error or WriteError("the writer is closed")
+        if monotonic() - self._polled_at > _POLL_SECONDS:
+            self._poll()
+        self._check()
+        pieces = self._convert(kind, rows, cursor)
+        while True:
+            try:
+                columns = next(pieces, None)
+            except WriteError as error:
+                self.flush()
+                self._halt(error)
+            if columns is None:
+                return
+            self._gather(kind, columns, cursor)
+
+    def _convert(self, kind: RecordKind, rows: Any, cursor: bytes | None) -> Iterator[list[Column]]:
+        if kind == RecordKind.DELETE and not self._key:
+            raise WriteError(f"{self._wire.link.target} has no key, so its rows cannot be deleted")
+        pieces = (to_pieces if kind == RecordKind.UPSERT else to_key_pieces)(rows, self._fields, self._key)
+        if cursor is None:
+            yield from pieces
+            return
+        if not isinstance(cursor, bytes) or len(cursor) > MAX_CURSOR_BYTES:
+            raise WriteError(f"a cursor is bytes, at most {MAX_CURSOR_BYTES} of them")
+        whole = [omitted_column(field.type, 0) for field in self._fields]
+        for columns in pieces:
+            extend_batch(whole, columns)
+            if weigh(whole) > MAX_BATCH_BYTES - PAGE_BYTES:
+                raise WriteError(
+                    f"rows with a cursor are one batch, of at most {(MAX_BATCH_BYTES - PAGE_BYTES) >> 20} MiB"
+                )
+        yield whole
+
+    def _gather(self, kind: RecordKind, columns: list[Column], cursor: bytes | None) -> None:
+        weight = weigh(columns)
+        # A batch's cursor vouches for all its rows, so rows with no cursor do not join rows that have one.
+        fits = kind == self._gathered_kind and (cursor is not None or self._gathered_cursor is None)
+        if self._gathered is not None and not (fits and self._gathered_bytes + weight <= _GATHER_BYTES):
+            self._send_gathered()
+        if self._gathered is None:
+            self._gathered, self._gathered_kind = columns, kind
+        else:
+            extend_batch(self._gathered, columns)
+        self._gathered_bytes += weight
+        self._gathered_cursor = cursor
+        if self._gathered_bytes >= _GATHER_BYTES // 2 or len(self._producer.unacknowledged) < _BATCHES_BEFORE_GATHERING:
+            self._send_gathered()
+
+    def _send_gathered(self) -> None:
+        columns, cursor, producer = self._gathered, self._gathered_cursor, self._producer
+        if columns is None:
+            return
+        is_one_batch = cursor is not None or self._gathered_bytes <= PAGE_BYTES
+        self._gathered, self._gathered_cursor, self._gathered_bytes = None, None, 0
+        start, size = 0, columns[0].size
+        try:
+            while True:
+                if not self._has_room():
+                    self._wait(self._has_room)
+                stop = size if is_one_batch else page_end(columns, start)
+                producer.submit(Batch(self._gathered_kind.value, 0, stop - start, encode(columns, start, stop), cursor))
+                if (start := stop) == size:
+                    return
+        except KeyboardInterrupt:
+            producer.failed(WriteError("the writer was interrupted, and rows after those may or may not be stored"))
+            raise
+
+    def _has_room(self) -> bool:
+        return (
+            self._producer.unacknowledged_bytes < _WINDOW_BYTES and len(self._producer.unacknowledged) < _WINDOW_BATCHES
+        )
+
+    def _wait(self, is_done: Callable[[], bool]) -> None:
+        self._wire.wait_for(lambda: self._producer.error or is_done() or None)
+        self._check()
+        self._polled_at = monotonic()
+
+    def _poll(self) -> None:
+        self._wire.reactor.turn(0)
+        self._polled_at = monotonic()
+
+    def _check(self) -> None:
+        if self._producer.error is not None:
+            self._halt(self._producer.error)
+
+    def _halt(self, error: Error) -> NoReturn:
+        if self._error is None and self._producer.schema is not None:
+            error = error if isinstance(error, WriteError) else WriteError(str(error))
+            error.rows_stored = self.rows_stored
+            error.args = (
+                f"{error} ({self.rows_stored:,} {'row was' if self.rows_stored == 1 else 'rows were'} stored)",
+            )
+        self._error = self._error or error
+        self._wire.close()
+        raise self._error
+
+    def _tend_in_background(self) -> None:
+        """The caller's own thread does the work while it keeps writing. This is for when it falls silent."""
+        if not self._is_tended:
+            self._is_tended = True
+            thread = background()
+            thread.submit(lambda: thread.reactor.after(_BACKGROUND_SECONDS, self._tend))
+
+    def _tend(self) -> None:
+        if self._wire.lock.acquire(blocking=False):
+            try:
+                if not self._wire.is_closed:
+                    self._poll()
+                if self._wire.is_closed or self._producer.error is not None:
+                    return
+                if self._has_room():
+                    self._send_gathered()
+                if not self._producer.unacknowledged:
+                    self._is_tended = False
+                    return
+            finally:
+                self._wire.lock.release()
+        background().reactor.after(_BACKGROUND_SECONDS, self._tend)

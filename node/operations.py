@@ -1,0 +1,127 @@
+"""Spawning, controlling and reporting on actors."""
+
+import hmac
+import os
+from typing import Any
+
+from tickplant.node.catalogue import Catalogue
+from tickplant.node.pending import Pending, is_down, until_serving
+from tickplant.project.specs import check_name
+from tickplant.supervision.directory import Directory, describe_state
+from tickplant.supervision.logs import parse_level
+from tickplant.supervision.specs import ChildSpec, Ending, Policy
+from tickplant.supervision.tree import Child, Supervisor, Worker
+from tickplant.tuples.errors import ActorError, DefinitionError
+
+MAX_SUPERVISOR_DEPTH = 32
+
+
+class Operations:
+    def __init__(self, directory: Directory, catalogue: Catalogue, node_name: str, owner_secret: str | None) -> None:
+        self._directory, self._tree, self._catalogue = directory, directory.tree, catalogue
+        self._node_name, self._owner_secret = node_name, owner_secret
+
+    def spawn(self, name: str, supervisor: str | None, spec: dict[str, Any], secret: str | None) -> Pending:
+        child_spec = ChildSpec(**spec)
+        is_owner = self._owner_secret is not None and hmac.compare_digest(
+            str(secret).encode(), self._owner_secret.encode()
+        )
+        if not is_owner:
+            # Only the program that embeds the node may say which files it runs.
+            child_spec.search_path, child_spec.script = [os.getcwd()], None
+        worker = Worker(f"actor/{check_name(name.removeprefix('actor/'))}", child_spec)
+        parent = self._supervisor(supervisor)
+        existing = self._tree.by_name.get(worker.name)
+        if isinstance(existing, Worker) and existing.state not in ("stopped", "failed"):
+            if (existing.spec, existing.parent) != (child_spec, parent):
+                raise DefinitionError(
+                    f"{worker.name} is running with another definition; stop it, or choose another name"
+                )
+            worker = existing
+        else:
+            if existing is not None:
+                self._directory.remove(existing)
+            self._tree.add(worker, parent)
+
+        def report() -> str:
+            process = self._directory.latest.get(worker)
+            if process is not None and process.ending is Ending.FATAL:
+                raise ActorError(f"{worker.name} could not start: {process.error}\n{process.traceback}".rstrip())
+            return worker.name
+
+        # As in pykka, a failure in on_start is not the caller's: it is supervised.
+        return Pending(lambda: worker.state != "starting" or worker.launches > 1, report)
+
+    def supervise(self, name: str, supervisor: str | None, policy: dict[str, Any]) -> str:
+        new = Supervisor(f"supervisor/{check_name(name.removeprefix('supervisor/'))}", Policy(**policy))
+        parent = self._supervisor(supervisor)
+        if parent is not None and len(parent.ancestors()) + 1 >= MAX_SUPERVISOR_DEPTH:
+            raise DefinitionError(f"supervisors nest at most {MAX_SUPERVISOR_DEPTH} deep")
+        if (existing := self._tree.by_name.get(new.name)) is None:
+            self._tree.add(new, parent)
+        elif (existing.budget.policy, existing.parent) != (new.budget.policy, parent):
+            raise DefinitionError(f"{new.name} exists with another definition; drop it, or choose another name")
+        return new.name
+
+    def lookup(self, name: str) -> str:
+        child = self._directory.find(name)
+        if not isinstance(child, Worker):
+            raise DefinitionError(f"{child.name} is a supervisor, and takes no messages")
+        return child.name
+
+    def state(self, name: str) -> str:
+        return self._directory.find(name).state
+
+    def start(self, name: str) -> Pending:
+        self._tree.start(child := self._directory.find(name))
+        return until_serving([child])
+
+    def stop(self, name: str) -> Pending:
+        child = self._directory.find(name)
+        was_alive = child.state not in ("stopped", "failed")
+        self._tree.stop(child)
+        return Pending(lambda: is_down(child) or any(each.is_wanted for each in child.workers()), lambda: was_alive)
+
+    def restart(self, name: str) -> Pending:
+        self._tree.stop(self._directory.find(name))
+        return self.start(name)
+
+    def set_log_level(self, name: str, level: str) -> None:
+        for worker in self._directory.find(name).workers():
+            self._directory.set_log_level(worker, parse_level(level))
+
+    def status(self) -> list[dict[str, Any]]:
+        return [self._status_of(child) for child in self._tree.by_name.values()]
+
+    def _status_of(self, child: Child) -> dict[str, Any]:
+        process = self._directory.latest.get(child) if isinstance(child, Worker) and child.phase is not None else None
+        kind, _, name = child.name.partition("/")
+        row, lag = self._row(child.name), None
+        if kind == "table" and name in self._catalogue.tables:
+            end = self._row(f"stream/{self._catalogue.tables[name].spec.stream}")
+            lag = None if row is None or end is None else max(end - row, 0)
+        return {
+            "name": child.name,
+            "kind": kind,
+            "node": self._node_name,
+            "state": child.state,
+            "pid": process and process.pid,
+            "restarts": child.restarts,
+            "position": row,
+            "lag": lag,
+            "error": (process and process.notice) or child.error,
+        }
+
+    def _row(self, name: str) -> int | None:
+        worker = self._tree.by_name.get(name)
+        process = self._directory.latest.get(worker) if isinstance(worker, Worker) else None
+        return None if process is None else process.pulse.row
+
+    def _supervisor(self, name: str | None) -> Supervisor | None:
+        if name is None:
+            return None
+        parent = self._directory.find(f"supervisor/{name.removeprefix('supervisor/')}")
+        assert isinstance(parent, Supervisor)
+        if parent.has_failed:
+            raise DefinitionError(f"{describe_state(parent)}; start it first")
+        return parent

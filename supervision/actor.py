@@ -1,0 +1,64 @@
+"""pykka's actor, run in a process of its own with the poll loop as its inbox."""
+
+import sys
+from types import TracebackType
+from typing import Any
+
+import pykka
+
+from tickplant.supervision import host
+from tickplant.supervision.messages import Describe, describe
+from tickplant.transport.server import Handler, Session
+from tickplant.tuples.errors import ProtocolError
+
+
+class ProcessActor(pykka.Actor):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        self._host = host.current()
+
+    @staticmethod
+    def _create_actor_inbox() -> Any:
+        return host.current()
+
+    @staticmethod
+    def _create_future() -> pykka.Future[Any]:
+        return pykka.ThreadingFuture()
+
+    def _start_actor_loop(self) -> None:
+        if self._host.actor is not None:
+            pykka.ActorRegistry.unregister(self.actor_ref)
+            raise pykka.ActorDeadError("a process holds one actor; start another with self.plant.spawn")
+        self._host.actor = self
+        self._actor_loop()
+
+    def _actor_loop_setup(self) -> None:
+        super()._actor_loop_setup()
+        if not self.actor_stopped.is_set():
+            self._host.report_ready()
+
+    def _handle_receive(self, message: Any) -> Any:
+        if isinstance(message, host.Raised):
+            raise message.error
+        return describe(self) if isinstance(message, Describe) else super()._handle_receive(message)
+
+    def _handle_failure(
+        self,
+        exception_type: type[BaseException] | None,
+        exception_value: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if exception_value is not None:
+            self._host.note_failure(exception_value)
+        pykka.ActorRegistry.unregister(self.actor_ref)
+        self.actor_stopped.set()
+
+    def _stop(self) -> None:
+        # pykka takes sys.exit(1) and its like for an ordinary stop.
+        if (error := sys.exception()) is not None and not (isinstance(error, SystemExit) and not error.code):
+            self._host.note_failure(error)
+        super()._stop()
+
+    def _accept(self, session: Session, hello: dict[str, Any]) -> Handler:
+        """Opens a conversation other than `call`."""
+        raise ProtocolError(f"{self._host.name} does not take part in {session.conversation!r}")

@@ -1,0 +1,92 @@
+"""The private channels between a node and one of its processes."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import socket
+import struct
+import tempfile
+from typing import Any
+
+import msgpack
+
+LAUNCH_NUMBER = struct.Struct("<Q")
+
+_BEATS, _BUSY, _ROW = range(3)
+
+
+def memory_file(content: bytes) -> int:
+    """A descriptor to hand to another process. Where it can, it uses no disk, which may be full."""
+    with open(os.memfd_create("tickplant"), "wb") if hasattr(os, "memfd_create") else tempfile.TemporaryFile() as file:
+        file.write(content)
+        return os.dup(file.fileno())
+
+
+class Pulse:
+    """A few words of shared memory. The node reads them without the process having to do anything."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._words = memoryview(mmap.mmap(descriptor, 24)).cast("q")
+
+    @staticmethod
+    def new_descriptor() -> int:
+        return memory_file(bytes(24))
+
+    def beat(self) -> None:
+        self._words[_BEATS] += 1
+
+    @property
+    def beats(self) -> int:
+        return self._words[_BEATS]
+
+    @property
+    def is_busy(self) -> bool:
+        return self._words[_BUSY] > 0
+
+    @property
+    def row(self) -> int | None:
+        return self._words[_ROW] - 1 if self._words[_ROW] else None
+
+    def set_row(self, row: int) -> None:
+        self._words[_ROW] = row + 1
+
+    def __enter__(self) -> None:
+        """Inside the block the process counts as busy, not as hung."""
+        self._words[_BUSY] += 1
+
+    def __exit__(self, *exception: object) -> None:
+        self._words[_BEATS] += 1
+        self._words[_BUSY] -= 1
+
+
+class Channel:
+    """msgpack lists over one end of a socket pair."""
+
+    def __init__(self, end: socket.socket) -> None:
+        self.socket = end
+        self.has_ended = False
+        self._unpacker = msgpack.Unpacker(read_size=4096)
+
+    def send(self, *message: Any) -> None:
+        """A peer that has gone is noticed by other means."""
+        try:
+            self.socket.sendall(msgpack.packb(message))
+        except OSError:
+            self.has_ended = True
+
+    def receive(self, wait: bool = False) -> list[list[Any]]:
+        """All that has arrived. With `wait`, at least one message unless the channel has ended."""
+        messages: list[list[Any]] = []
+        while True:
+            try:
+                data = self.socket.recv(1 << 16, 0 if wait and not messages else socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                return messages
+            except OSError:
+                data = b""
+            if not data:
+                self.has_ended = True
+                return messages
+            self._unpacker.feed(data)
+            messages += self._unpacker

@@ -1,0 +1,43 @@
+"""Logging in a node's processes. They share standard error, so every line says whose it is."""
+
+import logging
+import sys
+import time
+
+from tickplant.transport.server import TRACE
+from tickplant.tuples.errors import DefinitionError, suggest
+
+LEVELS = {
+    "off": logging.CRITICAL + 1,
+    "error": logging.ERROR,
+    "warning": logging.WARNING,
+    "info": logging.INFO,
+    "debug": logging.DEBUG,
+    "trace": TRACE,
+}
+
+
+def parse_level(level: str) -> str:
+    name = "warning" if str(level).lower() == "warn" else str(level).lower()
+    if name not in LEVELS:
+        raise DefinitionError(f"there is no log level {level!r}{suggest(level, LEVELS)}")
+    return name
+
+
+class _ActorFormatter(logging.Formatter):
+    def __init__(self, actor: str) -> None:
+        super().__init__()
+        self._actor = actor
+
+    def format(self, record: logging.LogRecord) -> str:
+        stamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
+        prefix = f"{stamp}.{int(record.msecs):03}Z {record.levelname:<7} {self._actor} "
+        return "\n".join(prefix + line for line in super().format(record).splitlines() or [""])
+
+
+def log_as(actor: str, level: str) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_ActorFormatter(actor))
+    logging.addLevelName(TRACE, "TRACE")
+    logging.basicConfig(handlers=[handler], level=LEVELS[level], force=True)
+    logging.captureWarnings(True)

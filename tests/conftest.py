@@ -1,0 +1,22 @@
+import hypothesis
+import pytest
+
+import tickplant
+
+hypothesis.settings.register_profile("quick", deadline=None, derandomize=True, database=None)
+hypothesis.settings.register_profile("thorough", deadline=None, max_examples=5000)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="module")
+def _module_plant(tmp_path_factory):
+    with tickplant.start(data=tmp_path_factory.mktemp("data")) as plant:
+        yield plant
+
+
+@pytest.fixture
+def plant(_module_plant):
+    """An empty node. Starting one takes half a second, so a module's tests take turns with one."""
+    yield _module_plant
+    while rows := _module_plant.status():
+        _module_plant.drop(rows[-1]["name"])

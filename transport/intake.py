@@ -1,0 +1,156 @@
+"""append, as the stream speaks it: check, drop repeats, commit whatever is waiting, and only then acknowledge."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tickplant.storage.log import Entry, Log
+from tickplant.storage.record import RecordKind
+from tickplant.storage.state import Producer, ProducerName
+from tickplant.transport.frames import Body, Clock, Head
+from tickplant.transport.server import Peer, refusal
+from tickplant.tuples.decoding import check
+from tickplant.tuples.errors import (
+    DiskFullError,
+    Error,
+    FencedError,
+    OutcomeUnknownError,
+    ProtocolError,
+    RowError,
+    WriteError,
+)
+from tickplant.tuples.limits import MAX_BATCH_BYTES, MAX_CURSOR_BYTES, MAX_NAME_LENGTH
+
+_GROUP_BYTES = 4 << 20
+
+
+class Intake:
+    """Its owner calls `commit` soon after `on_waiting`, once it has read whatever else has arrived."""
+
+    def __init__(self, log: Log, clock: Clock, on_waiting: Callable[[], None], on_commit: Callable[[], None]) -> None:
+        self._log, self._clock = log, clock
+        self._on_waiting, self._on_commit = on_waiting, on_commit
+        self._appenders: dict[ProducerName, Appender] = {}
+        self._waiting: list[Entry] = []
+        self._waiting_bytes = 0
+        self._owed: dict[Appender, None] = {}
+        self.refusing: DiskFullError | None = None
+
+    def open(self, peer: Peer, hello: dict[str, Any]) -> Appender:
+        name = hello["producer"]
+        if not isinstance(name, str | bytes) or not 0 < len(name) <= MAX_NAME_LENGTH:
+            raise WriteError(f"a producer's name is text of 1 to {MAX_NAME_LENGTH} characters")
+        state = self._log.state
+        if hello["identity"] not in (None, state.identity):
+            raise WriteError("the stream was dropped and created again; open a new writer")
+        # What this producer sent on an earlier connection must be settled before it is told where it stands.
+        if name in self._appenders or isinstance(name, str) or hello["in_doubt"]:
+            self.commit()
+        known = self._claim(name, hello) if isinstance(name, str) else self._recall(name, hello)
+        if known.number < hello["acknowledged"]:
+            raise OutcomeUnknownError(
+                "the stream has lost rows that it acknowledged: it was restored, or its host failed with fsync off"
+            )
+        if earlier := self._appenders.get(name):
+            earlier.peer.close(["retry", False])
+        appender = self._appenders[name] = Appender(self, peer, name, known.number)
+        welcome = {"identity": state.identity, "schema": state.schema.to_wire(), "time": state.commit_time}
+        peer.send(["welcome", welcome | {"stored": known.number, "cursor": known.cursor, "restarts": known.restarts}])
+        return appender
+
+    def stage(self, appender: Appender, head: Head, payload: Body) -> None:
+        _, number, kind, class_index, cursor = head
+        schema = self._log.state.schema
+        if number != appender.number + 1 or type(number) is not int:
+            raise ProtocolError(f"expected batch {appender.number + 1}, got {number}")
+        if kind not in (RecordKind.UPSERT, RecordKind.DELETE) or class_index not in range(len(schema.classes)):
+            raise ProtocolError("unknown kind or class of batch")
+        if cursor is not None and (type(cursor) is not bytes or len(cursor) > MAX_CURSOR_BYTES):
+            raise WriteError(f"a cursor is at most {MAX_CURSOR_BYTES} bytes")
+        if len(payload) > MAX_BATCH_BYTES:
+            raise RowError(f"the batch takes {len(payload):,} bytes, and the limit is {MAX_BATCH_BYTES:,}")
+        if kind == RecordKind.DELETE and not schema.key:
+            raise WriteError("the stream has no key, so its rows cannot be deleted")
+        class_index = int(class_index)
+        rows, least, greatest = check(payload, *schema.roles[class_index])
+        appender.number = number
+        meta = [appender.name, number, cursor]
+        self._waiting.append(Entry(int(kind), payload, meta, class_index, rows, (least, greatest)))
+        self._waiting_bytes += len(payload) + 256 + len(cursor or b"")
+        self._owed[appender] = None
+        if self._waiting_bytes >= _GROUP_BYTES:
+            self.commit()
+        else:
+            self._on_waiting()
+
+    def commit(self) -> None:
+        if not self._waiting:
+            return
+        entries, owed = self._waiting, self._owed
+        self._waiting, self._waiting_bytes, self._owed = [], 0, {}
+        try:
+            self._log.commit(entries, self._clock())
+        except DiskFullError as error:
+            self.refusing = error
+            for appender in owed:
+                appender.peer.close(refusal(error))
+        else:
+            self.refusing = None
+            for appender in owed:
+                appender.peer.send(["ack", appender.number, self._log.state.commit_time])
+        self._on_commit()
+
+    def forget(self, appender: Appender) -> None:
+        if self._appenders.get(appender.name) is appender:
+            del self._appenders[appender.name]
+
+    def expire_producers(self) -> None:
+        self._log.state.forget_idle_producers(self._clock(), self._appenders)
+
+    def _recall(self, name: bytes, hello: dict[str, Any]) -> Producer:
+        if known := self._log.state.producers.get(name):
+            return known
+        forgotten_until = self._log.state.forgotten_until
+        if hello["in_doubt"] and forgotten_until and forgotten_until >= hello["heard_at"]:
+            raise OutcomeUnknownError(
+                "the writer was away too long for the stream to say whether its last rows are stored"
+            )
+        return Producer(int(hello["acknowledged"]) if forgotten_until else 0)
+
+    def _claim(self, name: str, hello: dict[str, Any]) -> Producer:
+        """A new instance takes the name and fences the last. One that has had its token never gets another."""
+        holder = self._log.state.producers.get(name)
+        generation, instance = hello["generation"], hello["instance"]
+        if type(generation) is not int or type(instance) is not bytes or len(instance) > MAX_NAME_LENGTH:
+            raise ProtocolError("malformed producer token")
+        if holder is not None and holder.instance == instance:
+            return holder
+        fenced = FencedError(f"another writer has taken over as the producer {name!r}")
+        if hello["restarts"] is not None or (holder is not None and generation < holder.generation):
+            raise fenced
+        restarts = holder.restarts + 1 if holder is not None and generation == holder.generation else 0
+        self._log.commit([Entry(RecordKind.CLAIM, meta=[name, generation, restarts, instance])], self._clock())
+        self._on_commit()
+        if earlier := self._appenders.get(name):
+            earlier.peer.close(refusal(fenced))
+        return self._log.state.producers[name]
+
+
+class Appender:
+    """One producer's session."""
+
+    def __init__(self, intake: Intake, peer: Peer, name: ProducerName, number: int) -> None:
+        self.peer, self.name, self.number = peer, name, number
+        self._intake = intake
+
+    def receive(self, head: Head, body: Body) -> None:
+        try:
+            self._intake.stage(self, head, body)
+        except Error as error:
+            # The batches before it are acknowledged first, so that the producer can say how many rows are stored.
+            self._intake.commit()
+            self.peer.close(refusal(error))
+
+    def closed(self) -> None:
+        self._intake.forget(self)

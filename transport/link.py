@@ -1,0 +1,185 @@
+"""The client's end of any conversation: finding the actor, the handshake, and starting again when it is lost."""
+
+from __future__ import annotations
+
+import os
+import socket
+from typing import Any, Protocol
+
+from tickplant.transport.frames import PROTOCOL_VERSION, Body, Head, Send, pack_frame, unpack_frame
+from tickplant.transport.reactor import Reactor, Timer
+from tickplant.transport.sockets import Connection
+from tickplant.tuples.errors import Error, ProtocolError, UnavailableError, error_from_wire
+
+NODE = "node"
+DEFAULT_TIMEOUT_SECONDS = 10.0
+
+_TICK_SECONDS = 0.25
+_PING_AFTER_SECONDS = 2
+_DROP_AFTER_SECONDS = 7
+_FIRST_RETRY_SECONDS = 0.002
+_LONGEST_RETRY_SECONDS = 0.25
+
+_speaker: str | None = None
+
+
+def speak_as(name: str) -> None:
+    """Sets who this process says it is in handshakes."""
+    global _speaker
+    _speaker = name
+
+
+class Conversation(Protocol):
+    name: str
+    # Whether it can take up exactly where it left off, so that a silent connection may simply be replaced.
+    resumable: bool
+
+    def hello(self) -> dict[str, Any]: ...
+
+    def opened(self, send: Send, welcome: Any) -> None: ...
+
+    def receive(self, head: Head, body: Body) -> None: ...
+
+    def lost(self, orderly: bool) -> None:
+        """If orderly, the peer has answered every message that it acted on."""
+
+    def failed(self, error: Error) -> None: ...
+
+
+class Link:
+    """Every attempt begins at the node, which says where the actor is now, or holds the link until it serves.
+
+    Time is counted in the reactor's ticks, so none passes while the owner is away and not turning it.
+    """
+
+    def __init__(self, reactor: Reactor, url: str, target: str) -> None:
+        self.url, self.target = url, target
+        self.is_open = False
+        # How long the target may stay out of reach; None for ever.
+        self.timeout: float | None = None
+        self.trouble = ""
+        self.has_failed_target = False
+        self._reactor = reactor
+        self._conversation: Conversation | None = None
+        self._connection: Connection | None = None
+        self._addressee = target
+        self._session = 0
+        self._node_answered = False
+        self._retry: Timer | None = None
+        self._ticker: Timer | None = None
+        self._retry_seconds = self._silent_seconds = self._waited_seconds = 0.0
+
+    def begin(self, conversation: Conversation, timeout: float | None) -> None:
+        """A link can carry one conversation after another, which saves connecting for each."""
+        self._conversation, self.timeout, self.is_open, self._waited_seconds = conversation, timeout, False, 0
+        self._ticker = self._ticker or self._reactor.every(_TICK_SECONDS, self._tick)
+        if self._connection is None:
+            self._ask_node()
+        else:
+            self._greet()
+
+    def close(self) -> None:
+        if self.is_open:
+            self._send(["bye"])
+        self._conversation = None
+        self._disconnect()
+        if self._ticker is not None:
+            self._ticker.cancel()
+            self._ticker = None
+
+    def _ask_node(self) -> None:
+        self._node_answered = self.has_failed_target = False
+        self.trouble = f"no node answers at {self.url}; start one with `tickplant run`, or check the address"
+        self._connect(self.url, self.target)
+
+    def _connect(self, address: str, addressee: str) -> None:
+        self._disconnect()
+        self._addressee = addressee
+        self._connection = Connection(self._reactor, address, self._on_frame, self._lose)
+        self._greet()
+
+    def _greet(self) -> None:
+        if (conversation := self._conversation) is not None:
+            self._session += 1
+            self._silent_seconds = 0
+            who = _speaker or f"{socket.gethostname()}:{os.getpid()}"
+            self._send(["hello", PROTOCOL_VERSION, conversation.name, self._addressee, who, conversation.hello()])
+
+    def _send(self, head: Head, body: Body = b"") -> None:
+        if self._connection is not None:
+            self._connection.send(pack_frame(self._session, head, body))
+
+    def _disconnect(self) -> None:
+        self.is_open = False
+        if self._retry is not None:
+            self._retry.cancel()
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    def _lose(self, orderly: bool = False) -> None:
+        was_open = self.is_open
+        self._disconnect()
+        if was_open and self._conversation is not None:
+            self.trouble = f"the connection to {self.target} was lost"
+            self._conversation.lost(orderly)
+        if self._conversation is not None:
+            self._retry = self._reactor.after(self._retry_seconds, self._ask_node)
+            self._retry_seconds = min(max(2 * self._retry_seconds, _FIRST_RETRY_SECONDS), _LONGEST_RETRY_SECONDS)
+
+    def _fail(self, error: Error) -> None:
+        conversation, self.is_open = self._conversation, False
+        self.close()
+        if conversation is not None:
+            conversation.failed(error)
+
+    def _on_frame(self, frame: bytes) -> None:
+        try:
+            session, head, body = unpack_frame(frame)
+        except ProtocolError as error:
+            return self._fail(ProtocolError(f"{self.url}: {error}"))
+        conversation = self._conversation
+        if session != self._session or conversation is None:
+            return None
+        self._silent_seconds = 0
+        match head:
+            case ["beat"]:
+                pass
+            case ["error", wire]:
+                self._fail(error_from_wire(wire))
+            case ["retry", orderly]:
+                self._lose(orderly)
+            case _ if self.is_open:
+                conversation.receive(head, body)
+                if head[0] == "end":
+                    self._conversation, self.is_open = None, False
+            case ["welcome", welcome]:
+                self.is_open, self._retry_seconds, self._waited_seconds = True, 0, 0
+                conversation.opened(self._send, welcome)
+            case ["redirect", path, port]:
+                self._node_answered, self.trouble = True, f"{self.target} does not answer"
+                self.has_failed_target = False
+                same_host = os.access(path, os.W_OK)
+                # The path names one run of the actor, so another process that has taken over the port will refuse.
+                self._connect(f"ipc://{path}" if same_host else f"{self.url.rpartition(':')[0]}:{port}", path)
+            case ["wait", state, reason]:
+                self._node_answered, self.trouble = True, reason
+                self.has_failed_target = state == "failed"
+                hopeless = self.has_failed_target or (state == "stopped" and not conversation.resumable)
+                if hopeless and self.timeout is not None:
+                    self._fail(UnavailableError(reason))
+        return None
+
+    def _tick(self) -> None:
+        if (conversation := self._conversation) is None:
+            return
+        self._silent_seconds += _TICK_SECONDS
+        # A call waits for a busy or restarting actor for as long as its caller likes, provided that the node is there.
+        excused = self.is_open or (self._node_answered and not conversation.resumable)
+        self._waited_seconds = 0 if excused else self._waited_seconds + _TICK_SECONDS
+        if self.timeout is not None and self._waited_seconds > self.timeout:
+            self._fail(UnavailableError(self.trouble))
+        elif self._silent_seconds == _PING_AFTER_SECONDS:
+            self._send(["ping"])
+        elif self._silent_seconds >= _DROP_AFTER_SECONDS and (conversation.resumable or not self.is_open):
+            self._lose()

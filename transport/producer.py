@@ -1,0 +1,103 @@
+"""append, as the producer speaks it: numbered batches, kept until the stream acknowledges them."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from typing import Any, NamedTuple
+
+from tickplant.transport.frames import Body, Head, Send
+from tickplant.tuples.errors import Error, OutcomeUnknownError, UnavailableError, WriteError
+from tickplant.tuples.schema import Schema
+
+
+class Batch(NamedTuple):
+    kind: int
+    class_index: int
+    rows: int
+    payload: bytes
+    # The producer's place in its own source once this batch is stored.
+    cursor: bytes | None = None
+
+
+class Producer:
+    """Once it has an error it is finished: nothing that it sent after the refused batch is stored."""
+
+    name = "append"
+    resumable = True
+
+    def __init__(self, producer: str | None = None, generation: int = 0) -> None:
+        self.schema: Schema | None = None
+        self.cursor: bytes | None = None
+        self.error: Error | None = None
+        self.rows_stored = 0
+        self.unacknowledged: deque[Batch] = deque()
+        self.unacknowledged_bytes = 0
+        self._instance = os.urandom(12)
+        self._producer = self._instance if producer is None else producer
+        self._generation = generation
+        self._restarts: int | None = None
+        self._identity: str | None = None
+        self._acknowledged = self._highest_sent = 0
+        # The stream's clock when it last spoke. If it has forgotten no one since then, it has not forgotten us.
+        self._heard_at = 0
+        self._send: Send | None = None
+
+    def submit(self, batch: Batch) -> None:
+        self.unacknowledged.append(batch)
+        self.unacknowledged_bytes += len(batch.payload)
+        self._transmit(self._acknowledged + len(self.unacknowledged), batch)
+
+    def hello(self) -> dict[str, Any]:
+        return {
+            "producer": self._producer,
+            "instance": self._instance,
+            "generation": self._generation,
+            "restarts": self._restarts,
+            "identity": self._identity,
+            "acknowledged": self._acknowledged,
+            "in_doubt": self._highest_sent > self._acknowledged,
+            "heard_at": self._heard_at,
+        }
+
+    def opened(self, send: Send, welcome: Any) -> None:
+        if self.error is not None:
+            return
+        if self._identity is None:
+            self.cursor = welcome["cursor"]
+        self._identity, self._restarts, self._send = welcome["identity"], welcome["restarts"], send
+        self.schema = Schema.from_wire(welcome["schema"])
+        self._acknowledge(welcome["stored"], welcome["time"])
+        for number, batch in enumerate(self.unacknowledged, self._acknowledged + 1):
+            self._transmit(number, batch)
+
+    def receive(self, head: Head, body: Body) -> None:
+        _, number, commit_time = head
+        self._acknowledge(number, commit_time)
+
+    def lost(self, orderly: bool) -> None:
+        self._send = None
+
+    def failed(self, error: Error) -> None:
+        self._send = None
+        if isinstance(error, UnavailableError) and self._highest_sent > self._acknowledged:
+            error = OutcomeUnknownError(f"{error}. Rows that were on their way may or may not be stored")
+        self.error = self.error or error
+
+    def _transmit(self, number: int, batch: Batch) -> None:
+        if self._send is not None:
+            self._highest_sent = max(self._highest_sent, number)
+            self._send(["batch", number, batch.kind, batch.class_index, batch.cursor], batch.payload)
+
+    def _acknowledge(self, number: int, stream_time: int) -> None:
+        if number > self._highest_sent:
+            return self.failed(WriteError("the stream acknowledged a batch that was never sent"))
+        self._heard_at = stream_time
+        while self._acknowledged < number:
+            batch = self.unacknowledged.popleft()
+            self._acknowledged += 1
+            self.rows_stored += batch.rows
+            self.unacknowledged_bytes -= len(batch.payload)
+            if batch.cursor is not None:
+                self.cursor = batch.cursor
+        return None

@@ -1,0 +1,158 @@
+"""ZeroMQ sockets, set up so that they neither drop a message nor deliver a stale one."""
+
+import os
+import re
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import zmq
+import zmq.backend
+
+from tickplant.transport.frames import MAX_FRAME_BYTES
+from tickplant.transport.reactor import Reactor
+from tickplant.tuples.errors import DefinitionError, UnavailableError
+
+DEFAULT_URL = "tcp://127.0.0.1:8011"
+# One socket's share of a turn, so that a flood cannot starve timers and other sockets.
+_MESSAGES_PER_TURN = 256
+_BYTES_PER_TURN = 4 << 20
+# Far above what credit and windows allow, so only a peer that breaks the protocol can reach it.
+_HIGH_WATER_MARK = 100_000
+_DO_NOT_WAIT, _MORE = int(zmq.DONTWAIT), int(zmq.SNDMORE)
+_URL = re.compile(r"(?:tcp://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):([0-9]{1,5})/?")
+
+# pyzmq's wrappers around these cost as much as the calls themselves.
+_send: Any = zmq.backend.Socket.send
+_receive: Any = zmq.backend.Socket.recv
+_poll: Any = zmq.zmq_poll
+
+
+def parse_url(url: str) -> str:
+    parts = _URL.fullmatch(url.strip())
+    if parts is None or not 0 < int(parts[2]) < 65536:
+        raise DefinitionError(f"{url!r} is not a node's address; one looks like {DEFAULT_URL}")
+    return f"tcp://{parts[1]}:{parts[2]}"
+
+
+def _open(kind: int) -> zmq.Socket[bytes]:
+    context: zmq.Context[zmq.Socket[bytes]] = zmq.Context.instance()
+    context.set(zmq.MAX_SOCKETS, 30_000)
+    try:
+        socket = context.socket(kind)
+    except zmq.ZMQError as error:
+        raise UnavailableError(f"cannot open a socket ({error}); close unused queries, or raise `ulimit -n`") from None
+    socket.set(zmq.LINGER, 0)
+    socket.set(zmq.MAXMSGSIZE, MAX_FRAME_BYTES)
+    socket.set(zmq.SNDHWM, _HIGH_WATER_MARK)
+    socket.set(zmq.TCP_KEEPALIVE, 1)
+    socket.set(zmq.TCP_KEEPALIVE_IDLE, 10)
+    return socket
+
+
+class Connection:
+    """One attempt to reach one address. It never reconnects, since the new peer would get the old one's messages."""
+
+    def __init__(
+        self, reactor: Reactor, address: str, on_frame: Callable[[bytes], None], on_lost: Callable[[], None]
+    ) -> None:
+        self._reactor, self._on_frame, self._on_lost = reactor, on_frame, on_lost
+        self._socket = _open(zmq.DEALER)
+        self._socket.set(zmq.RECONNECT_IVL, 1 << 30)
+        self._socket.set(zmq.IPV6, "[" in address)
+        self._polled = [(self._socket, int(zmq.POLLIN))]
+        self._monitor = self._socket.get_monitor_socket(
+            zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED, f"inproc://{os.urandom(12).hex()}"
+        )
+        self._finalizer = weakref.finalize(self, _close_in_order, self._socket, self._monitor, os.getpid())
+        self._finalizer.atexit = False
+        self._socket.connect(address)
+        reactor.watch(self._socket, self._read)
+        reactor.watch(self._monitor, self._lose)
+
+    def send(self, frame: bytes) -> None:
+        try:
+            _send(self._socket, frame, _DO_NOT_WAIT)
+        except zmq.Again:  # The connection broke in its handshake.
+            self._reactor.soon(self._lose)
+
+    def close(self) -> None:
+        self._reactor.unwatch(self._socket)
+        self._reactor.unwatch(self._monitor)
+        self._finalizer()
+
+    def _read(self) -> None:
+        for _ in range(_MESSAGES_PER_TURN):
+            if not self._finalizer.alive or not _poll(self._polled, 0):
+                return
+            self._on_frame(_receive(self._socket, _DO_NOT_WAIT))
+
+    def _lose(self) -> None:
+        while self._finalizer.alive and _poll(self._polled, 0):
+            self._read()
+        if self._finalizer.alive:
+            self._on_lost()
+
+
+def _close_in_order(socket: zmq.Socket[bytes], monitor: zmq.Socket[bytes], pid: int) -> None:
+    if pid == os.getpid() and not socket.closed:
+        # An event for a monitor that is already closed would block ZeroMQ's thread.
+        socket.disable_monitor()
+        monitor.close(0)
+        socket.close(0)
+
+
+class Listener:
+    def __init__(self, reactor: Reactor, on_frame: Callable[[bytes, bytes], None]) -> None:
+        self._reactor, self._on_frame = reactor, on_frame
+        self._socket = _open(zmq.ROUTER)
+        self._socket.set(zmq.ROUTER_MANDATORY, 1)
+        self._socket.set(zmq.BACKLOG, 1024)
+        self._polled = [(self._socket, int(zmq.POLLIN))]
+        reactor.watch(self._socket, self._read)
+
+    def bind_tcp(self, host: str, port: int) -> int:
+        """Port 0 picks a free one."""
+        self._socket.set(zmq.IPV6, ":" in host)
+        try:
+            self._socket.bind(f"tcp://{f'[{host}]' if ':' in host else host}:{port or '*'}")
+        except zmq.ZMQError as error:
+            reason = os.strerror(error.errno or 0)
+            raise UnavailableError(f"cannot listen on {host}:{port} ({reason}); choose another with --port") from None
+        return int(self._socket.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
+
+    def bind_ipc(self, path: str) -> None:
+        self._socket.bind(f"ipc://{path}")
+
+    def send(self, peer: bytes, frame: bytes) -> bool:
+        """False if the peer has gone."""
+        try:
+            _send(self._socket, peer, _DO_NOT_WAIT | _MORE)
+            _send(self._socket, frame, _DO_NOT_WAIT)
+        except zmq.ZMQError as error:
+            if error.errno not in (zmq.EHOSTUNREACH, zmq.EAGAIN):
+                raise
+            return False
+        return True
+
+    def discard_input(self) -> None:
+        """A peer is known to have gone only once all that it sent has been read."""
+        for _ in range(_MESSAGES_PER_TURN):
+            if _poll(self._polled, 0):
+                self._socket.recv_multipart()
+
+    def close(self) -> None:
+        self._reactor.unwatch(self._socket)
+        self._socket.close(0)
+
+    def _read(self) -> None:
+        size = 0
+        for _ in range(_MESSAGES_PER_TURN):
+            if size > _BYTES_PER_TURN or not _poll(self._polled, 0):
+                return
+            peer, frame = _receive(self._socket, _DO_NOT_WAIT), _receive(self._socket, _DO_NOT_WAIT, False)
+            if frame.more:  # No peer of ours sends several frames.
+                self._socket.recv_multipart()
+                continue
+            size += len(frame)
+            self._on_frame(peer, frame.bytes)
