@@ -1,4 +1,4 @@
-"""A log record: a header, who wrote it, and a payload. Followers get the same bytes. See docs/formats.md."""
+"""A log record: a header, who wrote it, and a payload. Followers get the same bytes. See docs/architecture.md."""
 
 import struct
 from collections.abc import Iterator

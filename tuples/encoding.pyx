@@ -1,4 +1,4 @@
-"""Columns to the bytes of a batch, as it travels and as it is stored. docs/formats.md gives the layout."""
+"""Columns to the bytes of a batch, as it travels and as it is stored. docs/architecture.md gives the layout."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t

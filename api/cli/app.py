@@ -13,8 +13,15 @@ from tickplant.cli import control, demo, load, query, run, tail
 from tickplant.tuples.errors import Error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-_COMMANDS: list[Callable[..., None]] = [demo.demo, run.run, load.load, query.query, tail.tail, control.status]
-for command in [*_COMMANDS, control.start, control.stop, control.restart, control.log_level]:
+_COMMANDS: list[Callable[..., None]] = [
+    demo.demo,
+    run.run,
+    load.load,
+    query.query,
+    tail.tail,
+]
+_COMMANDS += [control.status, control.start, control.stop, control.restart, control.log_level]
+for command in _COMMANDS:
     app.command()(command)
 
 
