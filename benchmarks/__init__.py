@@ -1,0 +1,1 @@
+"""Benchmarks beside peers. `make bench` runs them, and docs/benchmarks.md gives the method."""

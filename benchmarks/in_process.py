@@ -1,0 +1,51 @@
+"""Our kernel alone: encoded batches in, encoded changes out."""
+
+from time import perf_counter
+
+import pyarrow as pa
+
+from benchmarks.workload import FIELDS, QUERIES, Workload, check, comparable
+from tickplant.query.changes import Mirror, Piece
+from tickplant.query.table import Table
+from tickplant.tuples.column import Column, extend_batch
+from tickplant.tuples.convert import to_dicts
+from tickplant.tuples.decoding import decode
+from tickplant.tuples.encoding import encode
+from tickplant.tuples.inputs import to_pieces
+from tickplant.tuples.types import parse_fields
+
+
+def measure(workload: Workload, quotes: pa.Table, batch_size: int) -> float:
+    """Rows a second."""
+    fields, key = parse_fields(FIELDS), (0, 1)
+    whole = _join(list(to_pieces(quotes.drop_columns("k"), fields, key)))
+    cuts = [0, *range(workload.keys, len(quotes), batch_size), len(quotes)]
+    batches = [(start, encode(whole, start, stop)) for start, stop in zip(cuts, cuts[1:], strict=False)]
+    del whole
+    table = Table(fields, key)
+    readers = [(table.subscribe(query, {}), list[Piece]()) for query in QUERIES]
+    table.fill()
+    for first_row, batch in batches:
+        if first_row == workload.keys:
+            started = perf_counter()
+        table.upsert(decode(batch, fields), first_row)
+        table.commit((first_row,))
+        for subscription, received in readers:
+            while piece := subscription.next_piece():
+                received.append(piece)
+    seconds = perf_counter() - started
+
+    results = []
+    for subscription, received in readers:
+        mirror = Mirror(subscription.view.layout)
+        for piece in received:
+            mirror.receive(piece)
+        results.append(to_dicts(mirror.rows(), mirror.layout.fields))
+    check("tickplant", quotes, comparable(results))
+    return (len(quotes) - workload.keys) / seconds
+
+
+def _join(pieces: list[list[Column]]) -> list[Column]:
+    for piece in pieces[1:]:
+        extend_batch(pieces[0], piece)
+    return pieces[0]
