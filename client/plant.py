@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import timedelta
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import pykka
@@ -111,6 +112,25 @@ class Plant:
 
     def delete(self, name: str, keys: Any) -> None:
         self._write(name, RecordKind.DELETE, keys)
+
+    def load(
+        self,
+        path: str | os.PathLike[str],
+        into: str,
+        *,
+        key: Sequence[str] | str = (),
+        columns: Sequence[str] | str = (),
+        time: Sequence[str] | str = (),
+        time_format: str | None = None,
+        tz: str | None = None,
+        decimal_comma: bool | None = None,
+        types: Mapping[str, str] | None = None,
+        again: bool = False,
+    ) -> int:
+        """Loads a CSV, JSON Lines or Parquet file, creating the table if needed. Returns how many rows it added."""
+        from tickplant.client.loading import load
+
+        return load(self, Path(path), into, key, lambda _: None, str(time) if time else None, types)
 
     def writer(self, name: str, *, producer: str | None = None) -> Writer:
         """A producer's name fences any earlier writer with that name, and recalls its last cursor."""
