@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from tickplant.client.result import Result
@@ -10,8 +11,9 @@ from tickplant.client.track import Rows, Start, Track
 from tickplant.query.kernel.arithmetic import Comparison
 from tickplant.query.kernel.expression import Constant, Expression, Junction, Member, Reference
 from tickplant.query.kernel.pipeline import Filter, rows_that_pass
+from tickplant.transport.follower import Follower
 from tickplant.tuples.column import Column, counting_column, extend_batch, omitted_column
-from tickplant.tuples.convert import from_values
+from tickplant.tuples.convert import from_rows, from_values
 from tickplant.tuples.errors import DefinitionError, PositionError
 from tickplant.tuples.position import parse_position_token
 from tickplant.tuples.schema import COMMITTED_COLUMN, DELETED_COLUMN, ROW_COLUMN, Schema
@@ -21,6 +23,7 @@ from tickplant.tuples.values import to_cell
 _BYTES_PER_BATCH = 1 << 20
 _DETAILS = (Field(ROW_COLUMN, LONG), Field(COMMITTED_COLUMN, TIMESTAMP))
 _DELETED = Field(DELETED_COLUMN, BOOL)
+INCIDENT_FIELDS = (Field("time", TIMESTAMP), Field("row", LONG), Field("what", STRING))
 
 
 class History:
@@ -107,6 +110,20 @@ class History:
         if self._symbols is not None:
             tests.append(Member(Reference(STRING, schema.symbol_column() or 0), _cells(self._symbols, STRING)))
         return Filter(Junction(tests, False)) if tests else None
+
+
+class Incidents:
+    """What a stream has recorded about rows that it lost, or may have lost."""
+
+    def __init__(self) -> None:
+        self.follower = Follower(lambda: {"incidents": True})
+
+    def poll(self) -> Result | None:
+        while (item := self.follower.take()) is not None:
+            if item[0][0] == "end":
+                _, position, incidents = item[0]
+                return Result(INCIDENT_FIELDS, len(incidents), partial(from_rows, incidents, INCIDENT_FIELDS), position)
+        return None
 
 
 def _cells(values: list[Any], type_: Type) -> Column:

@@ -15,7 +15,7 @@ from typing import Any, Self, TypeVar
 import pykka
 
 from tickplant.client.answers import Answers
-from tickplant.client.history import History
+from tickplant.client.history import History, Incidents
 from tickplant.client.result import Result
 from tickplant.client.subscriptions import Follow, Live
 from tickplant.client.wire import Wire
@@ -173,6 +173,11 @@ class Plant:
     ) -> Follow:
         """Like `read`, in batches that run on into live ones. `start="now"` leaves the history out."""
         return self._follow(name, History(start, from_time, until_time, symbols, details, once=False))
+
+    def incidents(self, name: str) -> Result:
+        """The repairs and unclean stops that a stream has recorded, as `time`, `row` and `what`."""
+        incidents = Incidents()
+        return self._fetch(f"stream/{name}", incidents.follower, incidents.poll)
 
     def spawn(
         self,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import msgpack
@@ -43,6 +43,7 @@ class Track:
         self.schema: Schema | None = None
         self.has_ended = False
         self.row = self._events = 0
+        self._is_sieved = any(options.get(name) is not None for name in ("from_time", "until_time", "symbols"))
         self._identity = self._incarnation = ""
 
     @property
@@ -55,7 +56,7 @@ class Track:
             return None
         head, body = item
         if head[0] == "data":
-            return list(self._split(body))
+            return self._split(body)
         if head[0] == "welcome":
             self.schema = Schema.from_wire(head[1]["schema"])
             self._identity, self._incarnation, self._events, self.row = head[1]["position"]
@@ -64,15 +65,30 @@ class Track:
             self._identity, self._incarnation, self._events, self.row = head[1]
         return []
 
-    def _split(self, records: Body) -> Iterator[Rows]:
+    def _split(self, records: Body) -> list[Rows]:
+        found = []
         for header, payload in split_records(records):
             end = header.first_row + header.rows
-            if header.rows and end > self.row:
-                first, self.row = max(header.first_row, self.row), end
-                yield Rows(header.kind == RecordKind.DELETE, first, end - first, header.commit_time, payload)
-            elif header.kind >= FIRST_EVENT_KIND and header.events > self._events:
-                if header.kind != RecordKind.INCARNATION:
-                    raise ProtocolError(
-                        f"the stream holds an event of kind {header.kind}, which needs a newer tickplant"
+            if header.first_row > self.row and not self._is_sieved:
+                self._refuse(f"rows {self.row} to {header.first_row - 1} went missing on their way; follow it again")
+                break
+            if header.kind <= RecordKind.DELETE and not header.class_index:
+                if header.rows and end > self.row:
+                    first, self.row = max(header.first_row, self.row), end
+                    found.append(
+                        Rows(header.kind == RecordKind.DELETE, first, end - first, header.commit_time, payload)
                     )
-                self._incarnation, self._events, self.row = msgpack.unpackb(payload), header.events, header.first_row
+            elif header.kind == RecordKind.INCARNATION:
+                if header.events > self._events:
+                    self._incarnation = msgpack.unpackb(payload)
+                    self._events, self.row = header.events, header.first_row
+            elif (header.rows and end > self.row) or (header.kind >= FIRST_EVENT_KIND and header.events > self._events):
+                what = f"kind {header.kind} and class {header.class_index}"
+                self._refuse(f"the stream holds a record of {what}, which needs a newer tickplant")
+                break
+        return found
+
+    def _refuse(self, reason: str) -> None:
+        """The rows before it are still handed over, and nothing after it ever is."""
+        self.follower.items.clear()
+        self.follower.failed(ProtocolError(reason))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
+import logging
+import os
 from collections.abc import Callable, Iterator
 from time import monotonic
 from types import TracebackType
@@ -13,9 +16,9 @@ from tickplant.transport.background import background
 from tickplant.transport.producer import Batch, Producer
 from tickplant.tuples.column import Column, extend_batch, omitted_column
 from tickplant.tuples.encoding import encode, page_end, weigh
-from tickplant.tuples.errors import Error, WriteError
+from tickplant.tuples.errors import Error, NotFoundError, OutcomeUnknownError, RowError, UnavailableError, WriteError
 from tickplant.tuples.inputs import to_key_pieces, to_pieces
-from tickplant.tuples.limits import MAX_BATCH_BYTES, MAX_CURSOR_BYTES, PAGE_BYTES
+from tickplant.tuples.limits import MAX_BATCH_BYTES, MAX_CURSOR_BYTES, MAX_NAME_LENGTH, PAGE_BYTES
 
 # With this many batches on their way, small writes are gathered into one instead of adding to them.
 _BATCHES_BEFORE_GATHERING = 4
@@ -25,6 +28,20 @@ _WINDOW_BATCHES = 256
 _POLL_SECONDS = 0.0002
 _BACKGROUND_SECONDS = 0.002
 
+log = logging.getLogger(__name__)
+
+# Writers with rows on their way, or with an error that no caller has seen. They must outlive their last reference,
+# so that closing the plant or leaving the program can finish them.
+_unsettled: dict[Writer, int] = {}
+
+
+class StreamNotFoundError(WriteError, NotFoundError):
+    """The stream was dropped under its writer. Either kind of `except` catches it."""
+
+
+class StreamUnavailableError(WriteError, UnavailableError):
+    """The stream went out of reach while none of the writer's rows were in doubt."""
+
 
 class Writer:
     """Writes are stored in order and exactly once, through restarts of the stream or its node.
@@ -33,6 +50,8 @@ class Writer:
     """
 
     def __init__(self, url: str, name: str, timeout: float, producer: str | None = None) -> None:
+        if producer is not None and not (isinstance(producer, str) and 0 < len(producer) <= MAX_NAME_LENGTH):
+            raise WriteError(f"a producer's name is text of 1 to {MAX_NAME_LENGTH} characters; got {producer!r:.60}")
         self._wire = Wire(url, f"stream/{name}")
         self._producer = Producer(producer)
         self._gathered: list[Column] | None = None
@@ -77,8 +96,9 @@ class Writer:
         """Waits until everything written is acknowledged."""
         with self._wire.lock:
             self._check()
-            self._send_gathered()
-            self._wait(lambda: not self._producer.unacknowledged)
+            if not self._wire.is_closed:
+                self._step(self._send_gathered)
+                self._step(self._wait, lambda: not self._producer.unacknowledged)
 
     def close(self) -> None:
         """Flushes first."""
@@ -86,7 +106,7 @@ class Writer:
             if not self._wire.is_closed:
                 self.flush()
         finally:
-            self._wire.close()
+            self._shut()
 
     def __enter__(self) -> Writer:
         return self
@@ -94,7 +114,12 @@ class Writer:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self.close()
+        try:
+            self.close()
+        except WriteError as failure:
+            if error is None:
+                raise
+            error.add_note(f"The writer could not finish either: {failure}")
 
     def _write_and_wait(self, kind: RecordKind, rows: Any) -> None:
         """For `publish`, which uses a writer again and counts rows from each call."""
@@ -114,18 +139,49 @@ class Writer:
         if self._wire.is_closed:
             raise self._error or WriteError("the writer is closed")
         if monotonic() - self._polled_at > _POLL_SECONDS:
-            self._poll()
+            self._step(self._poll)
         self._check()
-        pieces = self._convert(kind, rows, cursor)
+        pieces, taken = self._convert(kind, rows, cursor), 0
         while True:
             try:
                 columns = next(pieces, None)
-            except WriteError as error:
-                self.flush()
-                self._halt(error)
+            except BaseException as error:
+                self._refuse(error, taken)
             if columns is None:
                 return
-            self._gather(kind, columns, cursor)
+            taken += columns[0].size
+            self._step(self._gather, kind, columns, cursor)
+
+    def _refuse(self, error: BaseException, taken: int) -> NoReturn:
+        """The input is at fault. All that came before is stored first, so that `rows_stored` says where to go on."""
+        try:
+            self.flush()
+        except WriteError as failure:
+            if isinstance(error, WriteError):
+                raise
+            error.add_note(f"The writer could not finish either: {failure}")
+            raise error from None
+        if not isinstance(error, WriteError):
+            # The caller's own, as from a generator of rows.
+            error.add_note(f"tickplant: {_stored(self.rows_stored)}")
+            self._settle(WriteError(f"the writer stopped when its input raised {error!r}"))
+            raise error
+        if isinstance(error, RowError) and error.row is not None and (earlier := self.rows_stored - taken):
+            # `row` indexes what this call was given, and `rows_stored` counts from the writer's first row.
+            place = f"row {error.row}"
+            error.args = (
+                str(error).replace(place, f"{place} of this write (the writer's row {earlier + error.row})", 1),
+            )
+        raise self._settle(error) from None
+
+    def _step(self, step: Callable[..., None], *arguments: Any) -> None:
+        """Ctrl-C can land between any two lines of the bookkeeping, which cannot be trusted afterwards."""
+        try:
+            step(*arguments)
+        except KeyboardInterrupt as interrupt:
+            reason = "the writer was interrupted, and the rows that were on their way may or may not be stored"
+            interrupt.add_note(f"tickplant: {self._settle(OutcomeUnknownError(reason))}")
+            raise
 
     def _convert(self, kind: RecordKind, rows: Any, cursor: bytes | None) -> Iterator[list[Column]]:
         if kind == RecordKind.DELETE and not self._key:
@@ -167,17 +223,13 @@ class Writer:
         is_one_batch = cursor is not None or self._gathered_bytes <= PAGE_BYTES
         self._gathered, self._gathered_cursor, self._gathered_bytes = None, None, 0
         start, size = 0, columns[0].size
-        try:
-            while True:
-                if not self._has_room():
-                    self._wait(self._has_room)
-                stop = size if is_one_batch else page_end(columns, start)
-                producer.submit(Batch(self._gathered_kind.value, 0, stop - start, encode(columns, start, stop), cursor))
-                if (start := stop) == size:
-                    return
-        except KeyboardInterrupt:
-            producer.failed(WriteError("the writer was interrupted, and rows after those may or may not be stored"))
-            raise
+        while True:
+            if not self._has_room():
+                self._wait(self._has_room)
+            stop = size if is_one_batch else page_end(columns, start)
+            producer.submit(Batch(self._gathered_kind.value, 0, stop - start, encode(columns, start, stop), cursor))
+            if (start := stop) == size:
+                return
 
     def _has_room(self) -> bool:
         return (
@@ -194,24 +246,27 @@ class Writer:
         self._polled_at = monotonic()
 
     def _check(self) -> None:
-        if self._producer.error is not None:
-            self._halt(self._producer.error)
+        if (error := self._error or self._producer.error) is not None:
+            raise self._settle(error)
 
-    def _halt(self, error: Error) -> NoReturn:
+    def _settle(self, error: Error) -> Error:
+        """Ends the writer. Returns its first error, which says how many rows are stored."""
         if self._error is None and self._producer.schema is not None:
-            error = error if isinstance(error, WriteError) else WriteError(str(error))
+            error = _as_write_error(error)
             error.rows_stored = self.rows_stored
-            error.args = (
-                f"{error} ({self.rows_stored:,} {'row was' if self.rows_stored == 1 else 'rows were'} stored)",
-            )
+            error.args = (f"{error} ({_stored(self.rows_stored)})",)
         self._error = self._error or error
+        self._shut()
+        return self._error
+
+    def _shut(self) -> None:
         self._wire.close()
-        raise self._error
+        _unsettled.pop(self, None)
 
     def _tend_in_background(self) -> None:
         """The caller's own thread does the work while it keeps writing. This is for when it falls silent."""
         if not self._is_tended:
-            self._is_tended = True
+            self._is_tended, _unsettled[self] = True, os.getpid()
             thread = background()
             thread.submit(lambda: thread.reactor.after(_BACKGROUND_SECONDS, self._tend))
 
@@ -220,13 +275,42 @@ class Writer:
             try:
                 if not self._wire.is_closed:
                     self._poll()
-                if self._wire.is_closed or self._producer.error is not None:
+                if self._wire.is_closed:
+                    return
+                if (error := self._producer.error) is not None:
+                    # The caller hears of it at its next call, but may never make one.
+                    log.error(
+                        "a writer to %s has stopped: %s (%s)", self._wire.link.target, error, _stored(self.rows_stored)
+                    )
                     return
                 if self._has_room():
                     self._send_gathered()
                 if not self._producer.unacknowledged:
                     self._is_tended = False
+                    del _unsettled[self]
                     return
             finally:
                 self._wire.lock.release()
         background().reactor.after(_BACKGROUND_SECONDS, self._tend)
+
+
+def _as_write_error(error: Error) -> WriteError:
+    if isinstance(error, WriteError):
+        return error
+    if isinstance(error, NotFoundError):
+        return StreamNotFoundError(str(error))
+    return (StreamUnavailableError if isinstance(error, UnavailableError) else WriteError)(str(error))
+
+
+def _stored(rows: int) -> str:
+    return f"{rows:,} {'row was' if rows == 1 else 'rows were'} stored"
+
+
+@atexit.register
+def _finish_writers() -> None:
+    for writer, pid in list(_unsettled.items()):
+        try:
+            if pid == os.getpid():
+                writer.close()
+        except WriteError as error:
+            log.error("a writer to %s was left open, and could not finish: %s", writer._wire.link.target, error)

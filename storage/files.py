@@ -5,7 +5,18 @@ import fcntl
 import os
 from pathlib import Path
 
+from tickplant.tuples.errors import DamageError
+
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+DAMAGE_REMEDY = "Nothing was changed: restore it from a copy, or see 'Damage' in docs/operating.md"
+
+
+def damage(what: str) -> DamageError:
+    return DamageError(f"{what}. {DAMAGE_REMEDY}")
+
+
+def too_new(path: Path, what: str) -> DamageError:
+    return DamageError(f"{path} has {what}, which needs a newer tickplant; upgrade this one")
 
 
 def sync_data(descriptor: int) -> None:

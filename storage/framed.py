@@ -9,8 +9,7 @@ from typing import Any
 
 import msgpack
 
-from tickplant.storage.files import sync_data, sync_folder, unfinished
-from tickplant.tuples.errors import DamageError
+from tickplant.storage.files import damage, sync_data, sync_folder, too_new, unfinished
 
 FORMAT_VERSION = 1
 SNAPSHOT = b"TPSNAP\r\n"
@@ -55,13 +54,13 @@ def read_frames(path: Path, magic: bytes) -> Iterator[Any]:
         size = file.seek(0, 2)
         file.seek(0)
         found, version = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
-        if found != magic:
-            raise DamageError(f"{path} is damaged at byte 0")
+        if found != magic or not version:
+            raise damage(f"{path} is damaged at byte 0")
         if version != FORMAT_VERSION:
-            raise DamageError(f"{path} has format version {version}, which needs a newer tickplant")
+            raise too_new(path, f"format version {version}")
         while (header := file.read(_FRAME.size)) != _END:
             length, checksum = _FRAME.unpack(header.ljust(_FRAME.size, b"\0"))
             at = file.tell() - len(header)
             if not 0 < length <= size - file.tell() or zlib.crc32(packed := file.read(length)) != checksum:
-                raise DamageError(f"{path} is damaged at byte {at}")
+                raise damage(f"{path} is damaged at byte {at}")
             yield msgpack.unpackb(packed, use_list=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,15 +11,25 @@ from zlib import crc32
 
 import msgpack
 
-from tickplant.storage.files import NO_ROOM, lock_folder, make_folder, sync_data, sync_folder
-from tickplant.storage.record import FIRST_EVENT_KIND, HEADER_SIZE, NO_TIMES, Header, RecordKind, pack_header
-from tickplant.storage.segment import BadRecordError, Segment
+from tickplant.storage.files import NO_ROOM, damage, lock_folder, make_folder, sync_data, sync_folder, too_new
+from tickplant.storage.record import (
+    FIRST_EVENT_KIND,
+    HEADER_SIZE,
+    KNOWN_KINDS,
+    NO_TIMES,
+    Header,
+    RecordKind,
+    pack_header,
+)
+from tickplant.storage.segment import BadRecordError, Segment, segment_path
 from tickplant.storage.state import LogState, new_identity
-from tickplant.tuples.errors import DamageError, DiskFullError
+from tickplant.tuples.errors import DiskFullError
 from tickplant.tuples.position import Position
 from tickplant.tuples.schema import Schema
 
 SEGMENT_BYTES = 64 << 20
+
+_NUMBER = "[0-9]" * 12
 
 
 class Entry(NamedTuple):
@@ -41,7 +51,7 @@ class Commit(NamedTuple):
     records: bytes
 
 
-def event_entry(kind: RecordKind, body: Any) -> Entry:
+def body_entry(kind: RecordKind, body: Any) -> Entry:
     return Entry(kind, msgpack.packb(body))
 
 
@@ -51,29 +61,32 @@ class Log:
     @staticmethod
     def create(folder: Path, identity: str, schema: Schema) -> None:
         make_folder(folder)
+        _marker_path(folder, 1).touch()
         Segment.create(folder, 1, LogState(identity, new_identity(), schema))
 
     def __init__(self, folder: Path, now_ns: int, fsync: bool = True, segment_bytes: int = SEGMENT_BYTES) -> None:
         self.folder = folder
         self.fsync = fsync
-        self.repair_notice: str | None = None
+        # The incidents that were found on opening it this time.
+        self.notices: list[str] = []
         self.latest = Commit(0, 0, b"")
         self._segment_bytes = segment_bytes
-        if not any(folder.glob("*.log")):
-            raise DamageError(f"{folder} holds no log; restore it from a copy, or drop the stream")
+        if not any(folder.glob(f"{_NUMBER}.log")):
+            raise damage(f"{folder} holds no log")
         self._lock = lock_folder(folder, wait=True)
         try:
             self.segments = _find_segments(folder)
-            last_kind = self._recover(self.segments[-1])
+            self._recover(self.segments[-1])
         except BaseException:
             os.close(self._lock)
             raise
-        self._is_sealed = last_kind in (RecordKind.STATE, RecordKind.SEAL, RecordKind.CLOSE)
-        # Without fsync, only a CLOSE at the end shows that nothing acknowledged was lost. It must be followed on
-        # disk before anything else is acknowledged.
-        self._opening = None if fsync else Entry(RecordKind.SEAL)
-        if not fsync and last_kind != RecordKind.CLOSE:
-            self._opening = event_entry(RecordKind.INCARNATION, new_identity())
+        # Nothing shows whether these files are an older copy put back, so every run that writes is an incarnation of
+        # its own. A position from a history that was lost then never fits the rows that took its numbers.
+        self._fork = [body_entry(RecordKind.INCARNATION, new_identity())]
+        self._opening = [body_entry(RecordKind.INCIDENT, notice) for notice in self.notices]
+        if not fsync:
+            # A CLOSE at the end says that nothing was lost, so it must be followed on disk before any acknowledgement.
+            self._opening.append(Entry(RecordKind.SEAL))
         with suppress(DiskFullError):  # Reading goes on, and the next write tries again.
             self._open_for_writing(now_ns)
 
@@ -88,28 +101,29 @@ class Log:
     def commit(self, entries: Sequence[Entry], now_ns: int) -> None:
         """Stores all of them, or raises DiskFullError and stores none. After any other error, open the log again."""
         self._open_for_writing(now_ns)
-        if self.segments[-1].size >= self._segment_bytes:
+        if self.segments[-1].data_size >= self._segment_bytes:
             self.roll()
-        self._write(entries, now_ns, self.fsync)
-        self._is_sealed = False
+        self._write(self._fork + list(entries), now_ns, self.fsync)
+        self._fork, self._is_sealed = [], False
 
     def seal(self, now_ns: int) -> None:
         """Records that everything so far is on disk, so that damage to the last commit cannot pass for a torn tail."""
-        if not self._is_sealed:
-            self._sync()
-            with suppress(DiskFullError):
+        with suppress(DiskFullError):
+            if not self._is_sealed:
+                self._sync()
                 self._write([Entry(RecordKind.SEAL)], now_ns, sync=False)
                 self._is_sealed = True
+            self._open_for_writing(now_ns)
 
     def roll(self) -> None:
         full = self.segments[-1]
-        if self.state.next_row == full.opening.first_row and full.size - full.first_data < self._segment_bytes:
+        if self.state.next_row == full.opening.first_row and full.data_size < self._segment_bytes:
             return
         self._sync()
         try:
             self.segments.append(Segment.create(self.folder, full.number + 1, self.state))
         except OSError as error:
-            if error.errno not in NO_ROOM or full.path.with_stem(f"{full.number + 1:012}").exists():
+            if error.errno not in NO_ROOM or segment_path(self.folder, full.number + 1).exists():
                 raise
             raise self._disk_full(error) from None
         os.close(self._file)
@@ -118,29 +132,35 @@ class Log:
         with suppress(OSError):  # It is rebuilt when it is needed.
             full.save_index()
 
-    def trim(self, row: int) -> None:
-        """Removes the segments that hold only rows before this one."""
+    def trim(self, row: int, bases: Collection[str], now_ns: int) -> None:
+        """Removes the segments that hold only rows before this one. These tables' bases now stand in for them."""
         while len(self.segments) > 1 and self.segments[1].opening.first_row <= row:
+            if not set(bases) <= set(self.state.bases):
+                self._write([body_entry(RecordKind.BASES, sorted(bases))], now_ns, sync=True)
+                self._is_sealed = False
+            # One at a time and after the marker, so that a power cut leaves no hole and nothing that looks lost.
+            _move_marker(self.folder, self.segments[1].number)
             self.segments.pop(0).remove()
-            # One at a time, so that a power cut cannot leave a hole.
             sync_folder(self.folder)
 
     def close(self, now_ns: int) -> None:
         try:
             self._sync()
             with suppress(DiskFullError):
-                if self._opening is None:
-                    self._write([Entry(RecordKind.CLOSE)], now_ns, sync=True)
+                self._open_for_writing(now_ns)
+                self._write([Entry(RecordKind.CLOSE)], now_ns, sync=True)
         finally:
             os.close(self._file)
             os.close(self._lock)
 
-    def _recover(self, segment: Segment) -> int:
+    def _recover(self, segment: Segment) -> None:
         last_kind: int = RecordKind.STATE
         try:
             for header, record in segment.scan():
-                last_kind, meta = header.kind, record[HEADER_SIZE : HEADER_SIZE + header.meta_size]
-                payload = record[HEADER_SIZE + header.meta_size :]
+                if (last_kind := header.kind) not in KNOWN_KINDS:
+                    raise too_new(segment.path, f"a record of kind {header.kind}")
+                meta_end = HEADER_SIZE + header.meta_size
+                meta, payload = record[HEADER_SIZE:meta_end], record[meta_end:]
                 if header.kind == RecordKind.STATE:
                     self.state = LogState.unpack(header, payload)
                 else:
@@ -148,26 +168,35 @@ class Log:
         except BadRecordError as bad:
             if bad.offset < segment.first_data or segment.was_synced_past(bad.offset):
                 raise
-            self.repair_notice = (
+            self.notices.append(
                 f"repaired a torn tail: cut {segment.size - bad.offset} bytes from {segment.path} at byte "
                 f"{bad.offset}; the next row is {self.state.next_row}"
             )
-            os.truncate(segment.path, bad.offset)
+            # One byte stays torn until the incident is written over it, lest a crash now hide the repair.
+            os.truncate(segment.path, bad.offset + 1)
             segment.size = bad.offset
+        is_new = segment.number == 1 and not segment.data_size
+        if not self.fsync and last_kind != RecordKind.CLOSE and not is_new:
+            row = self.state.next_row
+            self.notices.append(f"did not stop cleanly, with fsync off: if its host failed, rows from {row} were lost")
+        if not any(self.folder.glob(f"{_NUMBER}.first")):
+            if first_row := self.segments[0].opening.first_row:
+                self.notices.append(f"was opened without its .first file; rows before {first_row} are gone")
+            _move_marker(self.folder, self.segments[0].number)
+        self._is_sealed = last_kind in (RecordKind.STATE, RecordKind.SEAL, RecordKind.CLOSE)
         self._open_file(segment)
         # What was recovered may be only in the page cache, and must not be served from there.
         sync_data(self._file)
         sync_folder(self.folder)
-        return last_kind
 
     def _open_file(self, segment: Segment) -> None:
-        self._file = os.open(segment.path, os.O_WRONLY | os.O_APPEND)
+        self._file = os.open(segment.path, os.O_WRONLY)
         self._synced = segment.size
 
     def _open_for_writing(self, now_ns: int) -> None:
-        if self._opening is not None:
-            self._write([self._opening], now_ns, sync=True)
-            self._opening = None
+        if self._opening:
+            self._write(self._opening, now_ns, sync=True)
+            self._opening = []
 
     def _sync(self) -> None:
         if self._synced < self.segments[-1].size:
@@ -198,15 +227,16 @@ class Log:
             self._synced = segment.size
 
     def _append(self, records: bytes, sync: bool) -> None:
+        end = self.segments[-1].size
         try:
-            rest = memoryview(records)
-            while rest:
-                rest = rest[os.write(self._file, rest) :]
+            done = os.pwrite(self._file, records, end)
+            while done < len(records):
+                done += os.pwrite(self._file, memoryview(records)[done:], end + done)
             if sync:
                 sync_data(self._file)
         except OSError as error:
             # After a failed sync the pages look written and are not, so they must go even if this process does.
-            os.ftruncate(self._file, self.segments[-1].size)
+            os.ftruncate(self._file, end)
             if error.errno not in NO_ROOM:
                 raise
             sync_data(self._file)
@@ -219,10 +249,26 @@ class Log:
 def _find_segments(folder: Path) -> list[Segment]:
     for leftover in folder.glob("*.new"):
         leftover.unlink()
-    segments = [Segment(path) for path in sorted(folder.glob("[0-9]" * 12 + ".log"))]
+    segments = [Segment(path) for path in sorted(folder.glob(f"{_NUMBER}.log"))]
     numbers = {segment.number for segment in segments}
+    first = min([segments[0].number, *(int(path.stem) for path in folder.glob(f"{_NUMBER}.first"))])
     # An index is written only once the next segment exists.
     last = segments[-1].number + segments[-1].index_path.exists()
-    if missing := next((number for number in range(segments[0].number, last + 1) if number not in numbers), None):
-        raise DamageError(f"{folder / f'{missing:012}.log'} is missing; restore it from a copy")
+    for number in range(first, last + 1):
+        if number not in numbers:
+            raise damage(f"{segment_path(folder, number)} is missing")
     return segments
+
+
+def _marker_path(folder: Path, number: int) -> Path:
+    """An empty file, named for the first segment that retention has left. Renaming it takes no room on a full disk."""
+    return folder / f"{number:012}.first"
+
+
+def _move_marker(folder: Path, number: int) -> None:
+    markers = sorted(folder.glob(f"{_NUMBER}.first"))
+    for marker in markers:
+        marker.replace(_marker_path(folder, number))
+    if not markers:
+        _marker_path(folder, number).touch()
+    sync_folder(folder)

@@ -93,9 +93,8 @@ class Reader:
         self.events += 1
         payload = msgpack.packb(event.body)
         place = self.events, event.row, event.commit_time
-        return pack_header(Header(crc32(payload), 0, len(payload), event.kind, 0, 0, *place, 0, *NO_TIMES), 0) + bytes(
-            payload
-        )
+        header = Header(crc32(payload), 0, len(payload), event.kind, 0, 0, *place, 0, *NO_TIMES)
+        return pack_header(header, 0) + bytes(payload)
 
     def _skip_blocks(self, sieve: Sieve) -> None:
         """Never the last of a segment, whose records show where the segment ends."""
@@ -110,6 +109,8 @@ class Reader:
         wanted: list[memoryview] = []
         try:
             for header, record in self._segment.records(self._offset, BLOCK_BYTES):
+                if header.first_row > self.row:
+                    raise BadRecordError(self._segment.path, self._offset)
                 self._offset += len(record)
                 if header.kind >= FIRST_EVENT_KIND and header.events > self.events:
                     self.events = header.events

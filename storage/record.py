@@ -18,6 +18,8 @@ class RecordKind(IntEnum):
     CLAIM = 9
     SEAL = 10
     CLOSE = 11
+    INCIDENT = 12
+    BASES = 13
     # Events, which every follower sees in order.
     SCHEMA = 16
     TRUNCATE = 17
@@ -25,6 +27,7 @@ class RecordKind(IntEnum):
 
 
 FIRST_EVENT_KIND = 16
+KNOWN_KINDS = frozenset(RecordKind)
 
 
 class Header(NamedTuple):

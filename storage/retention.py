@@ -25,9 +25,9 @@ class Retention:
         return self.max_age_ns is not None and now_ns - opened > self.max_age_ns // _SEGMENTS_PER_LIMIT
 
     def first_row_to_keep(self, log: Log, now_ns: int) -> int:
-        remaining = sum(segment.size for segment in log.segments)
+        remaining = sum(segment.data_size for segment in log.segments)
         for segment, following in zip(log.segments, log.segments[1:], strict=False):
-            remaining -= segment.size
+            remaining -= segment.data_size
             # A segment opens with the commit time of the last record before it.
             too_old = self.max_age_ns is not None and now_ns - following.opening.commit_time > self.max_age_ns
             if not too_old and (self.max_bytes is None or remaining < self.max_bytes):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import secrets
 import struct
@@ -11,8 +12,9 @@ from pathlib import Path
 from zlib import crc32
 
 from tickplant.storage import framed
-from tickplant.storage.files import write_whole
+from tickplant.storage.files import DAMAGE_REMEDY, damage, too_new, write_whole
 from tickplant.storage.record import (
+    FIRST_EVENT_KIND,
     HEADER_SIZE,
     MAGIC,
     NO_TIMES,
@@ -35,10 +37,7 @@ FIRST_RECORD = _FILE_HEADER.size
 
 class BadRecordError(DamageError):
     def __init__(self, path: Path, offset: int) -> None:
-        super().__init__(
-            f"{path} is damaged at byte {offset}. Nothing was changed: restore the file from a copy, or see "
-            "'Damage' in docs/operating.md"
-        )
+        super().__init__(f"{path} is damaged at byte {offset}. {DAMAGE_REMEDY}")
         self.offset = offset
 
 
@@ -55,6 +54,10 @@ class Block:
     must_be_read: bool = False
 
 
+def segment_path(folder: Path, number: int) -> Path:
+    return folder / f"{number:012}.log"
+
+
 class Segment:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -63,10 +66,10 @@ class Segment:
             start = file.read(FIRST_RECORD + HEADER_SIZE)
             self.size = file.seek(0, os.SEEK_END)
         magic, version, self.salt = _FILE_HEADER.unpack_from(start.ljust(FIRST_RECORD, b"\0"))
-        if magic != _FILE_MAGIC:
+        if magic != _FILE_MAGIC or not version:
             raise BadRecordError(path, 0)
         if version != FORMAT_VERSION:
-            raise DamageError(f"{path} has format version {version}, which needs a newer tickplant")
+            raise too_new(path, f"format version {version}")
         opening = checked_header(start, FIRST_RECORD, self.salt)
         if opening is None or opening.kind != RecordKind.STATE:
             raise BadRecordError(path, FIRST_RECORD)
@@ -76,7 +79,7 @@ class Segment:
 
     @staticmethod
     def create(folder: Path, number: int, state: LogState) -> Segment:
-        path, salt, payload = folder / f"{number:012}.log", secrets.randbits(32), state.pack()
+        path, salt, payload = segment_path(folder, number), secrets.randbits(32), state.pack()
         place = len(state.history), state.next_row, state.commit_time
         header = Header(crc32(payload), 0, len(payload), RecordKind.STATE, 0, 0, *place, 0, *NO_TIMES)
         write_whole(path, _FILE_HEADER.pack(_FILE_MAGIC, FORMAT_VERSION, salt) + pack_header(header, salt) + payload)
@@ -85,16 +88,20 @@ class Segment:
         return segment
 
     @property
+    def data_size(self) -> int:
+        """Without the opening state, which may by itself be larger than a small segment's limit."""
+        return self.size - self.first_data
+
+    @property
     def index_path(self) -> Path:
         return self.path.with_suffix(".index")
 
     def records(self, offset: int, wanted_bytes: int) -> Iterator[tuple[Header, memoryview]]:
         """Whole verified records from an offset: about that many bytes of them, and at least one."""
-        with self.path.open("rb", buffering=0) as file:
-            data = os.pread(file.fileno(), min(max(wanted_bytes, HEADER_SIZE), self.size - offset), offset)
-            first = checked_header(data, 0, self.salt)
-            if first is not None and len(data) < record_size(first) <= self.size - offset:
-                data = os.pread(file.fileno(), record_size(first), offset)
+        data = self._read(offset, min(max(wanted_bytes, HEADER_SIZE), self.size - offset))
+        first = checked_header(data, 0, self.salt)
+        if first is not None and len(data) < record_size(first) <= self.size - offset:
+            data = self._read(offset, record_size(first))
         view, at = memoryview(data), 0
         while at == 0 or at + HEADER_SIZE <= len(view):
             header = checked_header(view, at, self.salt)
@@ -110,12 +117,14 @@ class Segment:
 
     def scan(self) -> Iterator[tuple[Header, memoryview]]:
         """Every record, indexing them as it goes."""
-        offset = FIRST_RECORD
+        offset, row = FIRST_RECORD, self.opening.first_row
         self.start_index()
         while offset < self.size:
             for header, record in self.records(offset, 4 << 20):
+                if header.first_row != row:  # A sound record in the wrong place.
+                    raise BadRecordError(self.path, offset)
                 self.note(header, offset)
-                offset += len(record)
+                offset, row = offset + len(record), row + header.rows
                 yield header, record
 
     def was_synced_past(self, offset: int) -> bool:
@@ -135,7 +144,7 @@ class Segment:
     def note(self, header: Header, offset: int) -> None:
         blocks = self.blocks()
         block = blocks[-1]
-        is_event = header.kind >= RecordKind.SCHEMA
+        is_event = header.kind >= FIRST_EVENT_KIND
         if offset - block.offset >= BLOCK_BYTES:
             blocks.append(block := Block(offset, header.first_row, header.events - is_event, *NO_TIMES))
         if header.least_time < block.least_time:
@@ -173,4 +182,14 @@ class Segment:
 
     def remove(self) -> None:
         self.index_path.unlink(missing_ok=True)
-        self.path.unlink()
+        self.path.unlink(missing_ok=True)
+
+    def _read(self, offset: int, size: int) -> bytes:
+        try:
+            with self.path.open("rb", buffering=0) as file:
+                return os.pread(file.fileno(), size, offset)
+        except OSError as error:
+            # One unreadable file fails the readers that need it, and not the stream with all its writers.
+            if error.errno in (errno.EIO, errno.ENOENT):
+                raise damage(f"{self.path} cannot be read at byte {offset} ({error.strerror})") from None
+            raise

@@ -16,6 +16,7 @@ from tickplant.tuples.schema import Schema
 
 ANONYMOUS_LIFE_NS = 3600 * 10**9
 MAX_ANONYMOUS = 20_000
+MAX_INCIDENTS = 100
 
 # A named producer's name is text, and an anonymous one's is random bytes.
 ProducerName = str | bytes
@@ -38,6 +39,14 @@ class Event(NamedTuple):
     body: Any
 
 
+class Incident(NamedTuple):
+    """Something that did, or may have, cost the stream rows."""
+
+    commit_time: int
+    row: int
+    text: str
+
+
 def new_identity() -> str:
     return secrets.token_hex(8)
 
@@ -53,6 +62,9 @@ class LogState:
     forgotten_until: int = 0
     next_row: int = 0
     commit_time: int = 0
+    incidents: list[Incident] = field(default_factory=list)
+    # The tables that cannot be rebuilt without their bases, since retention has removed rows of theirs.
+    bases: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.schema = self.schema_at(len(self.history))
@@ -74,9 +86,23 @@ class LogState:
             producer.number, producer.last_commit_time = number, header.commit_time
             if cursor is not None:
                 producer.cursor = cursor
+        if header.kind >= RecordKind.INCIDENT:
+            self._apply_body(header, msgpack.unpackb(payload))
+
+    def _apply_body(self, header: Header, body: Any) -> None:
         if header.kind >= FIRST_EVENT_KIND:
-            self.history.append(Event(header.kind, header.first_row, header.commit_time, msgpack.unpackb(payload)))
-            self.__post_init__()
+            self.history.append(Event(header.kind, header.first_row, header.commit_time, body))
+        match header.kind:
+            case RecordKind.INCIDENT:
+                self.incidents = [*self.incidents, Incident(header.commit_time, header.first_row, body)][
+                    -MAX_INCIDENTS:
+                ]
+            case RecordKind.BASES:
+                self.bases = body
+            case RecordKind.SCHEMA:
+                self.schema = Schema.from_wire(body)
+            case RecordKind.INCARNATION:
+                self.incarnation = body
 
     def forget_idle_producers(self, now_ns: int, connected: Container[ProducerName]) -> None:
         anonymous = [(each.last_commit_time, name) for name, each in self.producers.items() if isinstance(name, bytes)]
@@ -91,8 +117,8 @@ class LogState:
         return Schema.from_wire(changes[-1]) if changes else self.first_schema
 
     def incarnation_at(self, events: int) -> str:
-        forks = [event.body for event in self.history[:events] if event.kind == RecordKind.INCARNATION]
-        return str(forks[-1]) if forks else self.first_incarnation
+        forks = (event.body for event in reversed(self.history[:events]) if event.kind == RecordKind.INCARNATION)
+        return str(next(forks, self.first_incarnation))
 
     def position_of_row(self, row: int) -> Position:
         events = sum(event.row <= row for event in self.history)
@@ -108,8 +134,8 @@ class LogState:
         known = 0 <= events <= len(self.history) and position.incarnation == self.incarnation_at(events)
         if not known or not low <= position.row <= high:
             raise PositionError(
-                f"row {position.row} of that position is not in this stream's history, which parts from it at row "
-                f"{high}: the stream was restored, or lost rows that it had not synced"
+                f"the position at row {position.row} is not in this stream's history: the stream was restored or cut "
+                "short, or lost rows that it had not synced. Start again from a row number"
             )
 
     def pack(self) -> bytes:
@@ -120,6 +146,8 @@ class LogState:
             "events": self.history,
             "producers": [[name, *astuple(producer)] for name, producer in self.producers.items()],
             "forgotten_until": self.forgotten_until,
+            "incidents": self.incidents,
+            "bases": self.bases,
         }
         return bytes(msgpack.packb(state))
 
@@ -135,4 +163,6 @@ class LogState:
             state["forgotten_until"],
             header.first_row,
             header.commit_time,
+            [Incident(*incident) for incident in state["incidents"]],
+            state["bases"],
         )

@@ -70,6 +70,8 @@ class Follower:
         self.receive(["welcome", welcome], b"")
 
     def receive(self, head: Head, body: Body) -> None:
+        if self.error is not None:
+            return
         if head[0] == "end":
             self._send = None
         self.items.append((head, body))

@@ -56,7 +56,8 @@ class Intake:
             earlier.peer.close(["retry", False])
         appender = self._appenders[name] = Appender(self, peer, name, known.number)
         welcome = {"identity": state.identity, "schema": state.schema.to_wire(), "time": state.commit_time}
-        peer.send(["welcome", welcome | {"stored": known.number, "cursor": known.cursor, "restarts": known.restarts}])
+        welcome |= {"stored": known.number, "stored_at": known.last_commit_time}
+        peer.send(["welcome", welcome | {"cursor": known.cursor, "restarts": known.restarts}])
         return appender
 
     def stage(self, appender: Appender, head: Head, payload: Body) -> None:
@@ -116,7 +117,8 @@ class Intake:
             raise OutcomeUnknownError(
                 "the writer was away too long for the stream to say whether its last rows are stored"
             )
-        return Producer(int(hello["acknowledged"]) if forgotten_until else 0)
+        # If it last wrote too lately to have been forgotten, what it wrote has been lost.
+        return Producer(int(hello["acknowledged"]) if forgotten_until >= hello["stored_at"] else 0)
 
     def _claim(self, name: str, hello: dict[str, Any]) -> Producer:
         """A new instance takes the name and fences the last. One that has had its token never gets another."""

@@ -38,7 +38,7 @@ class Outflow:
         self.outlets[outlet] = None
         try:
             outlet.receive(["credit", *hello["credit"]], b"")
-        except (ValueError, TypeError, LookupError):
+        except (ValueError, TypeError, LookupError, OverflowError):
             outlet.closed()
             raise
         peer.send(["welcome", welcome])

@@ -7,7 +7,7 @@ from collections import deque
 from typing import Any, NamedTuple
 
 from tickplant.transport.frames import Body, Head, Send
-from tickplant.tuples.errors import Error, OutcomeUnknownError, UnavailableError, WriteError
+from tickplant.tuples.errors import Error, FencedError, OutcomeUnknownError, UnavailableError, WriteError
 from tickplant.tuples.schema import Schema
 
 
@@ -41,6 +41,7 @@ class Producer:
         self._acknowledged = self._highest_sent = 0
         # The stream's clock when it last spoke. If it has forgotten no one since then, it has not forgotten us.
         self._heard_at = 0
+        self._stored_at = 0
         self._send: Send | None = None
 
     def submit(self, batch: Batch) -> None:
@@ -58,6 +59,7 @@ class Producer:
             "acknowledged": self._acknowledged,
             "in_doubt": self._highest_sent > self._acknowledged,
             "heard_at": self._heard_at,
+            "stored_at": self._stored_at,
         }
 
     def opened(self, send: Send, welcome: Any) -> None:
@@ -67,21 +69,28 @@ class Producer:
             self.cursor = welcome["cursor"]
         self._identity, self._restarts, self._send = welcome["identity"], welcome["restarts"], send
         self.schema = Schema.from_wire(welcome["schema"])
+        self._stored_at = welcome["stored_at"]
         self._acknowledge(welcome["stored"], welcome["time"])
         for number, batch in enumerate(self.unacknowledged, self._acknowledged + 1):
             self._transmit(number, batch)
 
     def receive(self, head: Head, body: Body) -> None:
-        _, number, commit_time = head
-        self._acknowledge(number, commit_time)
+        _, number, self._stored_at = head
+        self._acknowledge(number, self._stored_at)
 
     def lost(self, orderly: bool) -> None:
         self._send = None
 
     def failed(self, error: Error) -> None:
-        self._send = None
-        if isinstance(error, UnavailableError) and self._highest_sent > self._acknowledged:
-            error = OutcomeUnknownError(f"{error}. Rows that were on their way may or may not be stored")
+        # A stream acknowledges what it has stored before it refuses. After a lost connection there is no such word.
+        was_open, self._send = self._send is not None, None
+        if (
+            self._highest_sent > self._acknowledged
+            and not was_open
+            and isinstance(error, UnavailableError | FencedError)
+        ):
+            kind = FencedError if isinstance(error, FencedError) else OutcomeUnknownError
+            error = kind(f"{error}. Rows that were on their way may or may not be stored")
         self.error = self.error or error
 
     def _transmit(self, number: int, batch: Batch) -> None:

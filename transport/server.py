@@ -106,7 +106,7 @@ class Server:
                     Session(self, peer, number).send(["retry", False])
             elif not session.is_closed:
                 self._dispatch(session, head, body)
-        except (ValueError, TypeError, LookupError) as error:
+        except (ValueError, TypeError, LookupError, OverflowError) as error:
             # Handlers take a message apart before they act on it, so only this session is in doubt.
             log.warning("refused a malformed message: %r", error, exc_info=log.isEnabledFor(logging.DEBUG))
             if session is not None:

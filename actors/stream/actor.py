@@ -4,10 +4,11 @@ from pathlib import Path
 from time import time_ns
 from typing import Any
 
-from tickplant.actors.stream.sources import BaseSource, LogSource
-from tickplant.actors.stream.trimmer import Trimmer, base_path
+from tickplant.actors.stream.sources import BaseSource, IncidentSource, LogSource
+from tickplant.actors.stream.trimmer import Trimmer
 from tickplant.project.specs import StreamSpec
 from tickplant.storage.log import Log
+from tickplant.storage.reader import Reader
 from tickplant.storage.retention import Retention
 from tickplant.supervision.actor import ProcessActor
 from tickplant.transport.intake import Intake
@@ -30,9 +31,11 @@ class StreamActor(ProcessActor):
         retention = Retention(None if spec.retain_for is None else int(spec.retain_for * 1e9), spec.retain_bytes)
         with host.pulse:
             self._log = Log(self._folder, time_ns(), spec.fsync, retention.segment_bytes)
+        self._notice = "; ".join(self._log.notices) or None
         self._outflow = Outflow(lambda: reactor.soon(self._pump))
         self._intake = Intake(self._log, time_ns, lambda: reactor.soon(self._commit), self._on_commit)
-        self._trimmer = Trimmer(host, self._log, retention)
+        self._readers: set[Reader] = set()
+        self._trimmer = Trimmer(host, self._log, retention, self._readers)
         self._on_commit()
         reactor.every(_SEAL_SECONDS if spec.fsync else _SYNC_SECONDS_WITHOUT_FSYNC, self._seal)
         reactor.every(_EXPIRE_SECONDS, self._intake.expire_producers)
@@ -49,10 +52,12 @@ class StreamActor(ProcessActor):
         if session.conversation != "follow":
             return super()._accept(session, hello)
         if "base" in hello:
-            self._trimmer.note_newcomer()
-            return self._outflow.open(session, hello, BaseSource(base_path(self._folder, hello["base"])), {})
+            self._trimmer.note_newcomer(hello["base"])
+            return self._outflow.open(session, hello, BaseSource(self._log, hello["base"]), {})
+        if "incidents" in hello:
+            return self._outflow.open(session, hello, IncidentSource(self._log), {})
         with self._host.pulse:
-            source = LogSource(self._log, hello)
+            source = LogSource(self._log, hello, self._readers)
         return self._outflow.open(session, hello, source, source.welcome())
 
     def _commit(self) -> None:
@@ -76,4 +81,4 @@ class StreamActor(ProcessActor):
 
     def _report_trouble(self) -> None:
         refusing = self._intake.refusing
-        self._host.notify((refusing and str(refusing)) or self._trimmer.trouble or self._log.repair_notice)
+        self._host.notify((refusing and str(refusing)) or self._trimmer.trouble or self._notice)

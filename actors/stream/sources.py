@@ -1,12 +1,13 @@
-"""What a stream sends to a follower: its log, or a table's base."""
+"""What a stream sends to a follower: its log, a table's base, or its incidents."""
 
 from collections import deque
-from pathlib import Path
 from typing import Any
 
+from tickplant.actors.stream.trimmer import base_path
 from tickplant.client.answers import piece_to_item
 from tickplant.query.changes import Piece
 from tickplant.storage import framed
+from tickplant.storage.files import damage
 from tickplant.storage.log import Log
 from tickplant.storage.reader import Reader, Sieve
 from tickplant.transport.outflow import KEEP_GOING, Item
@@ -15,9 +16,10 @@ from tickplant.tuples.position import Position
 
 
 class LogSource:
-    def __init__(self, log: Log, hello: dict[str, Any]) -> None:
-        self._log = log
+    def __init__(self, log: Log, hello: dict[str, Any], readers: set[Reader]) -> None:
+        self._log, self._readers = log, readers
         self._reader = Reader(log, _find_start(log, hello.get("start")), _sieve(log, hello))
+        readers.add(self._reader)
         # Each waits for the reader to pass the end that the log had when it was asked for.
         self._barriers: deque[tuple[int | None, Position]] = deque()
         if hello.get("once"):
@@ -44,13 +46,16 @@ class LogSource:
         return None if was_at_end else KEEP_GOING
 
     def close(self) -> None:
-        pass
+        self._readers.discard(self._reader)
 
 
 class BaseSource:
-    """Ends at once if the table has no base, because nothing that it needs has been trimmed."""
+    """Ends at once if the table needs no base, because none of its rows have been trimmed."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, log: Log, table_identity: str) -> None:
+        path = base_path(log.folder, table_identity)
+        if table_identity in log.state.bases and not path.exists():
+            raise damage(f"{path} is missing, and it alone holds the table's rows from before row {log.start.row}")
         self._frames = framed.read_frames(path, framed.SNAPSHOT) if path.exists() else iter(())
 
     def ask_barrier(self, number: int) -> None:
@@ -64,6 +69,20 @@ class BaseSource:
         self._frames = iter(())
 
 
+class IncidentSource:
+    def __init__(self, log: Log) -> None:
+        self._state = log.state
+
+    def ask_barrier(self, number: int) -> None:
+        pass
+
+    def next_item(self) -> Item | None:
+        return ["end", self._state.end, self._state.incidents], b""
+
+    def close(self) -> None:
+        pass
+
+
 def _find_start(log: Log, start: Any) -> Position:
     if start is None:
         return log.start
@@ -74,6 +93,8 @@ def _find_start(log: Log, start: Any) -> Position:
             raise PositionError(f"the stream has had {log.state.next_row:,} rows, so it cannot start at row {start:,}")
         return log.state.position_of_row(start)
     positions = [Position(str(a), str(b), int(c), int(d)) for a, b, c, d in start]
+    if not positions:
+        raise PositionError("that is not a position in any stream")
     return next((each for each in positions if each.identity == log.state.identity), positions[0])
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from time import time_ns
+from time import monotonic, time_ns
 from typing import Any
 
 from tickplant.client.answers import item_to_piece
 from tickplant.query.changes import COMPLETE
 from tickplant.storage import framed
 from tickplant.storage.log import Log
+from tickplant.storage.reader import Reader
 from tickplant.storage.retention import Retention
 from tickplant.supervision.host import Host
 from tickplant.transport.call import Caller, Request
@@ -20,6 +21,9 @@ from tickplant.transport.values import pack_value
 from tickplant.tuples.errors import DiskFullError, Error, NotFoundError, ProtocolError
 from tickplant.tuples.position import Position
 
+# A read from the first row must not fail just because it meets a trim, nor a stalled reader fill the disk.
+_GRACE_SECONDS = 10.0
+
 
 def base_path(folder: Path, table_identity: str) -> Path:
     if not str(table_identity).isalnum():
@@ -28,25 +32,35 @@ def base_path(folder: Path, table_identity: str) -> Path:
 
 
 class Trimmer:
-    def __init__(self, host: Host, log: Log, retention: Retention) -> None:
-        self.trouble: str | None = None
-        self._host, self._log, self._retention = host, log, retention
+    def __init__(self, host: Host, log: Log, retention: Retention, readers: set[Reader]) -> None:
+        self._roll_trouble: str | None = None
+        self._trim_trouble: str | None = None
+        self._host, self._log, self._retention, self._readers = host, log, retention, readers
         # The row that each table's base reaches, for bases taken by this process.
         self._covered: dict[str, int] = {}
         self._takers: dict[str, _BaseTaker] = {}
         self._is_asking = self._has_newcomer = False
+        self._behind_since: dict[Reader, float] = {}
 
-    def note_newcomer(self) -> None:
-        """A table is about to read from the first row, and the node's answer may be too old to include it."""
+    def note_newcomer(self, identity: str) -> None:
+        """A table is about to read from its base or the first row, and the node's answer may be too old to list it."""
         self._has_newcomer = True
+        # A base that is still arriving from its last run would let rows go that this run has yet to read.
+        if taker := self._takers.pop(identity, None):
+            taker.cancel()
+
+    @property
+    def trouble(self) -> str | None:
+        return self._roll_trouble or self._trim_trouble
 
     def check(self) -> None:
         try:
             if self._retention.wants_roll(self._log, time_ns()):
                 with self._host.pulse:
                     self._log.roll()
+            self._roll_trouble = None
         except DiskFullError as error:
-            self.trouble = f"retention is held up: {error}"
+            self._roll_trouble = f"retention is held up: {error}"
         if not self._is_asking and self._retention.first_row_to_keep(self._log, time_ns()) > self._log.start.row:
             self._is_asking, self._has_newcomer = True, False
             link = Link(self._host.reactor, self._host.url, NODE)
@@ -61,22 +75,35 @@ class Trimmer:
         if tables is None or self._has_newcomer:
             return
         keep_from = self._retention.first_row_to_keep(self._log, time_ns())
+        for identity in self._takers.keys() - tables.keys():
+            self._takers.pop(identity).cancel()
         for identity, name in tables.items():
+            if not base_path(self._log.folder, identity).exists():
+                self._covered.pop(identity, None)
             if self._covered.get(identity, 0) < keep_from and identity not in self._takers:
                 self._takers[identity] = _BaseTaker(self._host, self._log, name, identity, self._on_base)
         for path in self._log.folder.glob("*.base"):
             if path.stem not in tables:
                 path.unlink()
         row = min([keep_from, *(self._covered.get(identity, 0) for identity in tables)])
-        with self._host.pulse:
-            self._log.trim(row)
         if row == keep_from:
-            self.trouble = None
+            self._trim_trouble = None
+        row = min([row, *self._rows_being_read(keep_from)])
+        try:
+            with self._host.pulse:
+                self._log.trim(row, tables, time_ns())
+        except DiskFullError as error:
+            self._trim_trouble = f"retention is held up: {error}"
+
+    def _rows_being_read(self, keep_from: int) -> list[int]:
+        now, earlier = monotonic(), self._behind_since
+        self._behind_since = {each: earlier.get(each, now) for each in self._readers if each.row < keep_from}
+        return [reader.row for reader, since in self._behind_since.items() if now - since < _GRACE_SECONDS]
 
     def _on_base(self, identity: str, outcome: int | Exception) -> None:
         name = self._takers.pop(identity).name
         if isinstance(outcome, Exception):
-            self.trouble = f"retention is waiting for a snapshot of {name}: {outcome}"
+            self._trim_trouble = f"retention is waiting for a snapshot of {name}: {outcome}"
         else:
             self._covered[identity] = outcome
             self.check()
@@ -95,6 +122,13 @@ class _BaseTaker:
         self._link: Link | None = Link(host.reactor, host.url, name)
         self._link.begin(self._follower, DEFAULT_TIMEOUT_SECONDS)
 
+    def cancel(self) -> None:
+        if self._file is not None:
+            self._file.abandon()
+        if self._link is not None:
+            self._link.close()
+        self._link = self._file = None
+
     def _drain(self) -> None:
         outcome: int | Exception | None = None
         try:
@@ -103,11 +137,8 @@ class _BaseTaker:
                     outcome = self._store(*item)
         except (Error, OSError) as error:
             outcome = error
-            if self._file is not None:
-                self._file.abandon()
         if outcome is not None and self._link is not None:
-            self._link.close()
-            self._link = None
+            self.cancel()
             self._on_done(self._identity, outcome)
 
     def _store(self, head: list[Any], body: Any) -> int | None:
@@ -125,5 +156,6 @@ class _BaseTaker:
                 # A base must never be ahead of what is on disk of the log.
                 self._log.seal(time_ns())
                 self._file.finish(durable=True)
+                self._file = None
                 return position.row
         return None

@@ -1,12 +1,13 @@
 """`tickplant tail`."""
 
+import re
 from typing import Annotated
 
 import typer
 
 from tickplant.cli.options import Format, GuardFormulas, OutputFormat, Url
 from tickplant.cli.output import Printer
-from tickplant.client.history import History
+from tickplant.client.history import INCIDENT_FIELDS, History
 from tickplant.client.plant import connect
 
 
@@ -20,15 +21,21 @@ def tail(
     from_time: Annotated[str | None, typer.Option(metavar="TIME", help="Only rows at or after this time.")] = None,
     until_time: Annotated[str | None, typer.Option(metavar="TIME", help="Only rows before this time.")] = None,
     details: Annotated[bool, typer.Option("--details", help="Add each row's number and commit time.")] = False,
+    incidents: Annotated[bool, typer.Option("--incidents", help="Print its repairs instead of its rows.")] = False,
     guard_formulas: GuardFormulas = True,
     format_: OutputFormat = Format.TABLE,
     url: Url = None,
 ) -> None:
     """Print a stream's rows."""
-    first = int(start) if start is not None and start.lstrip("-").isdecimal() else start
+    first = int(start) if start is not None and re.fullmatch("-?[0-9]{1,30}", start) else start
     history = History(first, from_time, until_time, symbol or None, details, once=not follow)
     with connect(url) as plant:
+        if incidents:
+            Printer(format_, INCIDENT_FIELDS, guard_formulas).print(plant.incidents(stream))
+            return
         batches = plant._follow(stream, history)
+        if not follow:  # Only a follower waits for ever for a node that has gone.
+            batches._wire.link.timeout = plant._timeout
         printer = Printer(format_, history.fields(with_deletes=True), guard_formulas)
         for batch in batches:
             printer.print(batch)
