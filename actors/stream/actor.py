@@ -7,6 +7,7 @@ from typing import Any
 from tickplant.actors.stream.sources import BaseSource, IncidentSource, LogSource
 from tickplant.actors.stream.trimmer import Trimmer
 from tickplant.project.specs import StreamSpec
+from tickplant.storage.files import damage
 from tickplant.storage.log import Log
 from tickplant.storage.reader import Reader
 from tickplant.storage.retention import Retention
@@ -31,6 +32,8 @@ class StreamActor(ProcessActor):
         retention = Retention(None if spec.retain_for is None else int(spec.retain_for * 1e9), spec.retain_bytes)
         with host.pulse:
             self._log = Log(self._folder, time_ns(), spec.fsync, retention.segment_bytes)
+        if not self._folder.name.endswith(self._log.state.identity):
+            raise damage(f"{self._folder} holds the log of another stream, or of an earlier one of this name")
         self._notice = "; ".join(self._log.notices) or None
         self._outflow = Outflow(lambda: reactor.soon(self._pump))
         self._intake = Intake(self._log, time_ns, lambda: reactor.soon(self._commit), self._on_commit)

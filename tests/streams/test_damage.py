@@ -104,12 +104,35 @@ def test_remedy_giving_up_the_rows_from_the_damage_on(plant, folder, segment, ke
         plant.start_actor("stream/Ticks")
         plant.read("Ticks")
     with stopped(plant, "stream/Ticks"):
-        os.truncate(path, int(re.search(r"at byte (\d+)", str(raised.value))[1]))
+        os.truncate(path, int(re.search(r"at byte (\d+)", str(raised.value))[1]) + 1)
         for later in [*folder.glob("*.log"), *folder.glob("*.index")]:
             if later.stem >= path.stem and later != path:
                 later.unlink()
     plant.publish("Ticks", [(99,)])
     assert numbers(plant.read("Ticks")) == in_table(plant) == [*kept, 99]
+    assert [each["row"] for each in plant.incidents("Ticks")] == [len(kept)]
+
+
+def test_remedy_giving_up_a_newest_segment_that_is_missing(plant, folder):
+    *_, previous, newest = add_segments(plant, folder)
+    plant.stop_actor("stream/Ticks")
+    newest.unlink()
+    with pytest.raises(tickplant.Error, match=f"{newest} is missing"):
+        plant.start_actor("stream/Ticks")
+    previous.with_suffix(".index").unlink()
+    os.truncate(previous, previous.stat().st_size + 1)
+    plant.start_actor("stream/Ticks")
+    plant.publish("Ticks", [(99,)])
+    assert numbers(plant.read("Ticks")) == in_table(plant) == [0, 1, 2, 3, 4, 99]
+    assert [each["row"] for each in plant.incidents("Ticks")] == [5]
+
+
+def test_the_log_of_another_stream_is_refused(plant, folder):
+    plant.create_stream("Other", "n long")
+    plant.stop_actor("stream/Ticks")
+    shutil.copytree(folder_of(plant, "Other"), folder, dirs_exist_ok=True)
+    with pytest.raises(tickplant.Error, match="holds the log of another stream"):
+        plant.start_actor("stream/Ticks")
 
 
 def test_remedy_giving_up_the_rows_up_to_the_damage(plant, folder):

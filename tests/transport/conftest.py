@@ -1,0 +1,1 @@
+from tests.storage.conftest import synced  # noqa: F401
