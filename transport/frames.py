@@ -34,7 +34,7 @@ def pack_frame(session: int, head: Head, body: Body) -> bytes:
     return b"".join((_LENGTH.pack(len(packed)), packed, body))
 
 
-def unpack_frame(frame: bytes) -> tuple[int, Head, memoryview]:
+def unpack_frame(frame: Body) -> tuple[int, Head, memoryview]:
     view = memoryview(frame)
     try:
         end = 4 + _LENGTH.unpack_from(frame)[0]

@@ -88,7 +88,7 @@ class Server:
             ]
         self.listener.close()
 
-    def _on_frame(self, peer: bytes, frame: bytes) -> None:
+    def _on_frame(self, peer: bytes, frame: Body) -> None:
         try:
             number, head, body = unpack_frame(frame)
         except ProtocolError as error:

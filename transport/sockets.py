@@ -9,7 +9,7 @@ from typing import Any
 import zmq
 import zmq.backend
 
-from tickplant.transport.frames import MAX_FRAME_BYTES
+from tickplant.transport.frames import MAX_FRAME_BYTES, Body
 from tickplant.transport.reactor import Reactor
 from tickplant.tuples.errors import DefinitionError, UnavailableError
 
@@ -103,7 +103,7 @@ def _close_in_order(socket: zmq.Socket[bytes], monitor: zmq.Socket[bytes], pid: 
 
 
 class Listener:
-    def __init__(self, reactor: Reactor, on_frame: Callable[[bytes, bytes], None]) -> None:
+    def __init__(self, reactor: Reactor, on_frame: Callable[[bytes, Body], None]) -> None:
         self._reactor, self._on_frame = reactor, on_frame
         self._socket = _open(zmq.ROUTER)
         self._socket.set(zmq.ROUTER_MANDATORY, 1)
@@ -155,4 +155,4 @@ class Listener:
                 self._socket.recv_multipart()
                 continue
             size += len(frame)
-            self._on_frame(peer, frame.bytes)
+            self._on_frame(peer, frame.buffer)
