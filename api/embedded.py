@@ -3,7 +3,6 @@
 import atexit
 import json
 import os
-import secrets
 import shutil
 import socket
 import subprocess
@@ -34,7 +33,7 @@ def start(
 class EmbeddedPlant(Plant):
     def __init__(self, data: str | os.PathLike[str] | None, port: int, log_level: str, timeout: float) -> None:
         self._scratch = tempfile.mkdtemp(prefix="tickplant-data-") if data is None else None
-        self._secret = secrets.token_hex(16)
+        self._secret = os.urandom(16).hex()
         self._owner = os.getpid()
         self._pipe, theirs = socket.socketpair()
         # Its own program, so that the user's script is not run again; its own session, so that Ctrl-C spares it.
@@ -63,8 +62,9 @@ class EmbeddedPlant(Plant):
             self._stop_node()
 
     def _await_ready(self, settings: dict[str, Any]) -> str:
-        self._pipe.sendall(json.dumps(settings | {"owner_secret": self._secret}).encode() + b"\n")
+        settings |= {"owner_secret": self._secret, "is_scratch": self._scratch is not None}
         try:
+            self._pipe.sendall(json.dumps(settings).encode() + b"\n")
             with self._pipe.makefile("rb") as reports:
                 outcome, detail = json.loads(reports.readline())
         except (OSError, ValueError):

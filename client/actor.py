@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
@@ -13,6 +14,7 @@ from tickplant.client.answers import Answers
 from tickplant.client.history import History
 from tickplant.client.plant import Plant
 from tickplant.client.result import Change, Result
+from tickplant.supervision import host
 from tickplant.supervision.actor import ProcessActor
 from tickplant.transport.follower import Follower
 from tickplant.transport.link import Link
@@ -32,20 +34,23 @@ class Actor(ProcessActor):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
-        self.name = self._host.name
+        self.name = host.current().name
         self.log = logging.getLogger(self.name)
-        self.plant = self.__plant = Plant(self._host.url)
+        self.plant = self.__plant = Plant(host.current().url)
 
     def lookup(self, name: str) -> pykka.ActorRef[Any]:
         return self.__plant.lookup(name)
 
     def after(self, seconds: float, callback: Callable[[], object]) -> Cancellable:
-        return self._host.reactor.after(seconds, callback)
+        """Calls back once. Like the other callbacks, it does not outlast the process."""
+        if math.isnan(seconds):
+            raise DefinitionError(f"a timer's delay is a number; got {seconds}")
+        return host.current().reactor.after(seconds, callback)
 
     def every(self, seconds: float, callback: Callable[[], object]) -> Cancellable:
         if not seconds > 0:
             raise DefinitionError(f"a timer's period is more than zero; got {seconds}")
-        return self._host.reactor.every(seconds, callback)
+        return host.current().reactor.every(seconds, callback)
 
     def follow(
         self,
@@ -57,7 +62,11 @@ class Actor(ProcessActor):
         details: bool = False,
     ) -> Cancellable:
         """Calls back with each batch of a stream's rows."""
-        delivery = _Delivery(self, f"stream/{name}", callback)
+        if start == "now":
+            # Settled here, or rows that are stored before the link opens would be missed.
+            with self.__plant.follow(name, start) as probe:
+                start = probe.position
+        delivery = _Delivery(f"stream/{name}", callback)
         history = History(start, None, None, symbols, details, once=False, on_news=delivery.schedule)
         return delivery.begin(history.follower, history.poll)
 
@@ -65,13 +74,13 @@ class Actor(ProcessActor):
         self, sql: str, callback: Callable[[Change], object], params: Mapping[str, Any] | None = None
     ) -> Cancellable:
         """Calls back with a query's snapshot, and then with each change."""
-        delivery = _Delivery(self, self.__plant._route(sql), callback)
+        delivery = _Delivery(self.__plant._route(sql), callback)
         answers = Answers(sql, params, None, allow_stale=False, once=False, on_news=delivery.schedule)
         return delivery.begin(answers.follower, answers.poll)
 
     def busy(self) -> AbstractContextManager[None]:
         """Inside `with self.busy():` the actor is not taken for hung, however long it takes."""
-        return self._host.pulse
+        return host.current().pulse
 
     def _actor_loop_teardown(self) -> None:
         super()._actor_loop_teardown()
@@ -81,9 +90,9 @@ class Actor(ProcessActor):
 class _Delivery:
     """One callback per turn, so that a long history does not keep messages waiting."""
 
-    def __init__(self, actor: Actor, target: str, callback: Callable[[Any], object]) -> None:
-        self._reactor = actor._host.reactor
-        self._link = Link(self._reactor, actor._host.url, target)
+    def __init__(self, target: str, callback: Callable[[Any], object]) -> None:
+        self._reactor = host.current().reactor
+        self._link = Link(self._reactor, host.current().url, target)
         self._callback = callback
         self._poll: Callable[[], Any] = lambda: None
 

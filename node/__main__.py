@@ -2,18 +2,27 @@
 
 import json
 import os
+import shutil
 import sys
+from contextlib import suppress
 
 from tickplant.node.process import Settings, run
 from tickplant.tuples.errors import Error, error_to_wire
 
 
 def _report(*outcome: object) -> None:
-    os.write(0, json.dumps(outcome).encode() + b"\n")
+    with suppress(ConnectionError):  # The owner has gone, which stops the node.
+        os.write(0, json.dumps(outcome).encode() + b"\n")
 
 
+settings = json.loads(sys.stdin.readline())
+is_scratch = settings.pop("is_scratch")
 try:
-    run(Settings(**json.loads(sys.stdin.readline())), lambda url: _report("ready", url), owner_pipe=0)
+    run(Settings(**settings), lambda url: _report("ready", url), owner_pipe=0)
 except Error as error:
     _report("error", error_to_wire(error))
     sys.exit(1)
+finally:
+    # An owner that was killed cannot do it.
+    if is_scratch:
+        shutil.rmtree(settings["data"], ignore_errors=True)

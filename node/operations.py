@@ -11,6 +11,7 @@ from tickplant.supervision.directory import Directory, describe_state
 from tickplant.supervision.logs import parse_level
 from tickplant.supervision.specs import ChildSpec, Ending, Policy
 from tickplant.supervision.tree import Child, Supervisor, Worker
+from tickplant.transport.values import SCRIPT_MODULE
 from tickplant.tuples.errors import ActorError, DefinitionError
 
 MAX_SUPERVISOR_DEPTH = 32
@@ -20,15 +21,12 @@ class Operations:
     def __init__(self, directory: Directory, catalogue: Catalogue, node_name: str, owner_secret: str | None) -> None:
         self._directory, self._tree, self._catalogue = directory, directory.tree, catalogue
         self._node_name, self._owner_secret = node_name, owner_secret
+        self._search_path = [os.getcwd()]
+        self._script: str | None = None
 
     def spawn(self, name: str, supervisor: str | None, spec: dict[str, Any], secret: str | None) -> Pending:
         child_spec = ChildSpec(**spec)
-        is_owner = self._owner_secret is not None and hmac.compare_digest(
-            str(secret).encode(), self._owner_secret.encode()
-        )
-        if not is_owner:
-            # Only the program that embeds the node may say which files it runs.
-            child_spec.search_path, child_spec.script = [os.getcwd()], None
+        self._locate(child_spec, secret)
         worker = Worker(f"actor/{check_name(name.removeprefix('actor/'))}", child_spec)
         parent = self._supervisor(supervisor)
         existing = self._tree.by_name.get(worker.name)
@@ -38,6 +36,8 @@ class Operations:
                     f"{worker.name} is running with another definition; stop it, or choose another name"
                 )
             worker = existing
+            if not worker.is_wanted:
+                self._tree.start(worker)
         else:
             if existing is not None:
                 self._directory.remove(existing)
@@ -50,7 +50,8 @@ class Operations:
             return worker.name
 
         # As in pykka, a failure in on_start is not the caller's: it is supervised.
-        return Pending(lambda: worker.state != "starting" or worker.launches > 1, report)
+        # Nor does this wait for one that is queued behind an elder sibling, which may be the caller itself.
+        return Pending(lambda: worker.phase != "starting" or worker.launches > 1, report)
 
     def supervise(self, name: str, supervisor: str | None, policy: dict[str, Any]) -> str:
         new = Supervisor(f"supervisor/{check_name(name.removeprefix('supervisor/'))}", Policy(**policy))
@@ -87,8 +88,9 @@ class Operations:
         return self.start(name)
 
     def set_log_level(self, name: str, level: str) -> None:
+        level = parse_level(level)
         for worker in self._directory.find(name).workers():
-            self._directory.set_log_level(worker, parse_level(level))
+            self._directory.set_log_level(worker, level)
 
     def status(self) -> list[dict[str, Any]]:
         return [self._status_of(child) for child in self._tree.by_name.values()]
@@ -116,6 +118,16 @@ class Operations:
         worker = self._tree.by_name.get(name)
         process = self._directory.latest.get(worker) if isinstance(worker, Worker) else None
         return None if process is None else process.pulse.row
+
+    def _locate(self, spec: ChildSpec, secret: str | None) -> None:
+        """Only the program that embeds the node may say which files it runs. Others get those that it has named."""
+        if self._owner_secret is not None and hmac.compare_digest(str(secret).encode(), self._owner_secret.encode()):
+            self._search_path, self._script = spec.search_path, spec.script or self._script
+            return
+        module, _, name = spec.actor_class.partition(":")
+        spec.search_path, spec.script = self._search_path, None
+        if module == SCRIPT_MODULE:
+            spec.actor_class, spec.script = f"__main__:{name}", self._script
 
     def _supervisor(self, name: str | None) -> Supervisor | None:
         if name is None:

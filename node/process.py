@@ -25,11 +25,13 @@ from tickplant.transport.call import Call, Callee
 from tickplant.transport.link import NODE
 from tickplant.transport.reactor import Reactor
 from tickplant.transport.server import Handler, Server, Session
-from tickplant.tuples.errors import Error, NotFoundError, ProtocolError, UnavailableError
+from tickplant.tuples.errors import DefinitionError, Error, NotFoundError, ProtocolError, UnavailableError
 
 _PRELOAD = [STREAM_ACTOR.partition(":")[0], TABLE_ACTOR.partition(":")[0]]
 # A socket's path holds about 100 bytes.
 _LONGEST_TEMPORARY_FOLDER = 60
+# Other actors stop before these, however old they are, so that what they publish as they stop is stored.
+_STOPPING_RANK = {"table": -1, "stream": -2}
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +46,15 @@ class Settings:
     # Known only to the program that embeds the node.
     owner_secret: str | None = None
 
+    def __post_init__(self) -> None:
+        # ZeroMQ resolves no names when it binds, and would take port 70,000 for 4,464.
+        self.host = "127.0.0.1" if self.host == "localhost" else self.host
+        if not isinstance(self.port, int) or not 0 <= self.port < 65_536:
+            raise DefinitionError(f"a port is a number from 0 to 65535; got {self.port!r}")
+
 
 def run(settings: Settings, on_ready: Callable[[str], None], owner_pipe: int | None = None) -> None:
-    """Returns after SIGTERM or SIGINT, or when the owner's pipe closes, once every actor has stopped."""
+    """Returns after SIGTERM, SIGINT or SIGHUP, or when the owner's pipe closes, once every actor has stopped."""
     log_as(f"node/{settings.name}", level := parse_level(settings.log_level))
     _allow_many_files()
     reactor, folder = Reactor(), Path(settings.data).absolute()
@@ -55,6 +63,8 @@ def run(settings: Settings, on_ready: Callable[[str], None], owner_pipe: int | N
         catalogue = Catalogue(folder)
         short = None if len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_FOLDER else "/tmp"
         stack.callback(shutil.rmtree, runtime := tempfile.mkdtemp(prefix="tickplant-", dir=short), ignore_errors=True)
+        # systemd clears old files out of /tmp, but not out of a folder that is locked.
+        stack.callback(os.close, lock_folder(Path(runtime), wait=False))
         stack.callback((launcher := Launcher(reactor, runtime, _PRELOAD)).close)
         stack.callback((server := Server(reactor, lambda session, hello: node.accept(session))).close)
         url = _url(settings.host, server.listener.bind_tcp(settings.host, settings.port))
@@ -83,7 +93,7 @@ class _Node:
             self._methods |= {name: getattr(owner, name) for name in names}
 
     def close(self) -> None:
-        self.directory.tree.close()
+        self.directory.tree.close(lambda child: _STOPPING_RANK.get(child.name.partition("/")[0], 0))
         self.directory.advance()
 
     def accept(self, session: Session) -> Handler | None:
@@ -155,10 +165,11 @@ def _stop_on_request(reactor: Reactor, stop: Callable[[], None], owner_pipe: int
         stop()
 
     signalled, wake = os.pipe()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: None)
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
+    is_under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    for number in (signal.SIGTERM, signal.SIGINT, *([] if is_under_nohup else [signal.SIGHUP])):
+        signal.signal(number, lambda *_: None)
     reactor.watch(signalled, lambda: on_readable(signalled))
     if owner_pipe is not None:
         reactor.watch(owner_pipe, lambda: on_readable(owner_pipe))

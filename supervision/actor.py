@@ -15,6 +15,7 @@ from tickplant.tuples.errors import ProtocolError
 class ProcessActor(pykka.Actor):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
+        # For tickplant's own actors. The base classes do not read it, since a user's may keep a host name here.
         self._host = host.current()
 
     @staticmethod
@@ -26,16 +27,16 @@ class ProcessActor(pykka.Actor):
         return pykka.ThreadingFuture()
 
     def _start_actor_loop(self) -> None:
-        if self._host.actor is not None:
+        if host.current().actor is not None:
             pykka.ActorRegistry.unregister(self.actor_ref)
             raise pykka.ActorDeadError("a process holds one actor; start another with self.plant.spawn")
-        self._host.actor = self
+        host.current().actor = self
         self._actor_loop()
 
     def _actor_loop_setup(self) -> None:
         super()._actor_loop_setup()
         if not self.actor_stopped.is_set():
-            self._host.report_ready()
+            host.current().report_ready()
 
     def _handle_receive(self, message: Any) -> Any:
         if isinstance(message, host.Raised):
@@ -49,16 +50,16 @@ class ProcessActor(pykka.Actor):
         traceback: TracebackType | None,
     ) -> None:
         if exception_value is not None:
-            self._host.note_failure(exception_value)
+            host.current().note_failure(exception_value)
         pykka.ActorRegistry.unregister(self.actor_ref)
         self.actor_stopped.set()
 
     def _stop(self) -> None:
         # pykka takes sys.exit(1) and its like for an ordinary stop.
         if (error := sys.exception()) is not None and not (isinstance(error, SystemExit) and not error.code):
-            self._host.note_failure(error)
+            host.current().note_failure(error)
         super()._stop()
 
     def _accept(self, session: Session, hello: dict[str, Any]) -> Handler:
         """Opens a conversation other than `call`."""
-        raise ProtocolError(f"{self._host.name} does not take part in {session.conversation!r}")
+        raise ProtocolError(f"{host.current().name} does not take part in {session.conversation!r}")

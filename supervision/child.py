@@ -5,6 +5,7 @@ import fcntl
 import importlib
 import importlib.machinery
 import importlib.util
+import io
 import logging
 import os
 import select
@@ -34,12 +35,15 @@ log = logging.getLogger(__name__)
 def run_child(control_end: int, lifeline: int, pulse: int, orders_file: int) -> NoReturn:
     code = 1
     try:
-        for descriptor in (control_end, lifeline):
+        for descriptor in (control_end, lifeline, pulse):
             os.set_inheritable(descriptor, False)
         os.setsid()
         _die_with_node(lifeline)
-        faulthandler.enable()
-        faulthandler.register(signal.SIGUSR1)
+        faulthandler.enable(pulse)
+        faulthandler.register(signal.SIGUSR1, pulse)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # What it prints should not wait in a buffer that a kill would lose.
+            sys.stdout.reconfigure(line_buffering=True)
         orders = msgpack.unpackb(os.pread(orders_file, os.fstat(orders_file).st_size, 0))
         os.close(orders_file)
         log_as(orders["name"], orders["log_level"])
@@ -75,7 +79,7 @@ def _run(orders: dict[str, Any], control: Channel, pulse: Pulse) -> None:
     try:
         actor_class = _load_class(orders["actor_class"], orders["search_path"], orders["script"])
         args, kwargs = unpack_value(orders["arguments"])
-        actor_class.start(*args, **kwargs)
+        _start(actor_class, args, kwargs)
     except BaseException as error:
         this.note_failure(error)
     failure = this.failure
@@ -88,8 +92,17 @@ def _run(orders: dict[str, Any], control: Channel, pulse: Pulse) -> None:
         text = str(failure) if isinstance(failure, Error) else f"{type(failure).__name__}: {failure}"
         trace = "" if isinstance(failure, Error) else "".join(traceback.format_exception(failure))[-20_000:]
         control.send("ending", ending.value, text[:2000], trace)
-    this.server.close()
+    this.close()
     finish_calls()
+
+
+def _start(actor_class: type[ProcessActor], args: list[Any], kwargs: dict[str, Any]) -> None:
+    try:
+        actor_class.start(*args, **kwargs)
+    except AttributeError as error:
+        if isinstance(error.obj, actor_class) and "actor_inbox" not in vars(error.obj):
+            raise ActorError(f"{actor_class.__name__}.__init__ must begin with super().__init__(): {error}") from None
+        raise
 
 
 def _load_class(path: str, search_path: list[str], script: str | None) -> type[ProcessActor]:

@@ -6,7 +6,6 @@ import mmap
 import os
 import socket
 import struct
-import tempfile
 from typing import Any
 
 import msgpack
@@ -14,24 +13,38 @@ import msgpack
 LAUNCH_NUMBER = struct.Struct("<Q")
 
 _BEATS, _BUSY, _ROW = range(3)
+_WORDS_BYTES = 24
+_PULSE_BYTES = 1 << 14
 
 
 def memory_file(content: bytes) -> int:
     """A descriptor to hand to another process. Where it can, it uses no disk, which may be full."""
+    import tempfile  # Only the node needs it, and what an actor's process imports it has to hold.
+
     with open(os.memfd_create("tickplant"), "wb") if hasattr(os, "memfd_create") else tempfile.TemporaryFile() as file:
         file.write(content)
         return os.dup(file.fileno())
 
 
 class Pulse:
-    """A few words of shared memory. The node reads them without the process having to do anything."""
+    """A few words of shared memory. The node reads them without the process having to do anything.
+
+    After them is room for the stack that the process writes to the descriptor as it crashes, or when it is hung.
+    """
 
     def __init__(self, descriptor: int) -> None:
-        self._words = memoryview(mmap.mmap(descriptor, 24)).cast("q")
+        self._memory = mmap.mmap(descriptor, _PULSE_BYTES)
+        self._words = memoryview(self._memory)[:_WORDS_BYTES].cast("q")
 
     @staticmethod
     def new_descriptor() -> int:
-        return memory_file(bytes(24))
+        descriptor = memory_file(bytes(_PULSE_BYTES))
+        os.lseek(descriptor, _WORDS_BYTES, os.SEEK_SET)
+        return descriptor
+
+    @property
+    def stack(self) -> str:
+        return self._memory[_WORDS_BYTES:].rstrip(b"\0").decode(errors="replace").strip()
 
     def beat(self) -> None:
         self._words[_BEATS] += 1
@@ -71,7 +84,7 @@ class Channel:
     def send(self, *message: Any) -> None:
         """A peer that has gone is noticed by other means."""
         try:
-            self.socket.sendall(msgpack.packb(message))
+            self.socket.sendall(msgpack.packb(message, unicode_errors="backslashreplace"))
         except OSError:
             self.has_ended = True
 

@@ -72,10 +72,10 @@ class Directory:
             return session.is_closed
 
         if not is_done():
-            self._waiters.append(is_done)
+            self.when(is_done)
 
     def set_log_level(self, worker: Worker, level: str) -> None:
-        worker.spec.log_level = level
+        worker.log_level = level
         if worker.phase is not None:
             self.latest[worker].control.send("log_level", level)
 
@@ -90,28 +90,38 @@ class Directory:
 
     def _launch(self, worker: Worker) -> None:
         spec = worker.spec
-        process = self.latest[worker] = Process(spec.hang_timeout, partial(self._on_news, worker))
         orders = {
             "name": worker.name,
             "actor_class": spec.actor_class,
             "arguments": spec.arguments,
             "search_path": spec.search_path,
             "script": spec.script,
-            "log_level": spec.log_level or self._log_level,
+            "log_level": worker.log_level or self._log_level,
             "is_first": worker.launches == 1,
             "url": self._url,
             "host": self._host,
         }
-        self._launcher.launch(process, orders)
+        try:
+            self.latest[worker] = self._launcher.launch(orders, spec.hang_timeout, partial(self._on_news, worker))
+        except OSError as error:
+            self._on_end(worker, Ending.CRASH, f"could not be given a process: {error.strerror}")
 
     def _on_news(self, worker: Worker, process: Process, news: str) -> None:
         if news == "ready":
             self.tree.started(worker, monotonic())
             log.info("%s is running as process %s", worker.name, process.pid)
+            self.advance()
+            return
+        if (stack := process.pulse.stack) and worker.log_level != "off":
+            log.error("%s", stack, extra={"tickplant_actor": worker.name})
+        self._on_end(worker, process.ending, process.error)
+
+    def _on_end(self, worker: Worker, ending: Ending, error: str | None) -> None:
+        self.tree.ended(worker, ending, error, monotonic())
+        if ending is Ending.NORMAL or error is None:
+            log.info("%s", describe_state(worker, with_error=False))
         else:
-            self.tree.ended(worker, process.ending, process.error, monotonic())
-            routine = process.ending is Ending.NORMAL or process.error is None
-            log.log(logging.INFO if routine else logging.WARNING, "%s", describe_state(worker, with_error=not routine))
+            log.warning("%s", describe_state(worker) + (f": {error}" if worker.state == "stopped" else ""))
         self.advance()
 
 

@@ -16,7 +16,7 @@ from pykka.messages import _ActorStop
 from tickplant.supervision.control import Channel, Pulse
 from tickplant.supervision.logs import LEVELS
 from tickplant.supervision.messages import from_wire
-from tickplant.transport.call import Call, Callee
+from tickplant.transport.call import ActorDeadError, Call, Callee
 from tickplant.transport.link import speak_as
 from tickplant.transport.reactor import Reactor, this_thread
 from tickplant.transport.server import Handler, Server, Session
@@ -61,11 +61,17 @@ class _Reply:
     """As much of a pykka future as its actor loop uses."""
 
     def __init__(self, call: Call) -> None:
-        self.set = call.answer
-        self._call = call
+        self._call: Call | None = call
+
+    def set(self, result: Any = None) -> None:
+        if self._call is not None:
+            self._call.answer(result)
+            self._call = None
 
     def set_exception(self, exc_info: Any = None) -> None:
-        self._call.refuse((exc_info or sys.exc_info())[1])  # type: ignore[arg-type]
+        if self._call is not None:
+            self._call.refuse((exc_info or sys.exc_info())[1])  # type: ignore[arg-type]
+            self._call = None
 
 
 class Host:
@@ -87,6 +93,7 @@ class Host:
         self._port = self.server.listener.bind_tcp(orders["host"], 0)
         self.server.listener.bind_ipc(self._path)
         self._queue: deque[Envelope[Any] | Call] = deque()
+        self._reply: _Reply | None = None
         self._last_turn = 0.0
         self._thread = threading.get_ident()
         self._woken, self._wake = os.pipe()
@@ -97,7 +104,14 @@ class Host:
         speak_as(self.name)
 
     def report_ready(self) -> None:
-        self._control.send("ready", self._path, self._port)
+        self._control.send("ready", os.getpid(), self._path, self._port)
+
+    def close(self) -> None:
+        # An `ask` that ended in sys.exit has been acted on. Left unanswered, it would go to the successor too.
+        if self._reply is not None:
+            error = ActorDeadError(f"{self.name} ended while it handled the message")
+            self._reply.set_exception((ActorDeadError, error, None))
+        self.server.close()
 
     def notify(self, notice: str | None) -> None:
         """Shows trouble that the actor lives with in its status, and None clears it."""
@@ -111,12 +125,10 @@ class Host:
         self.failure = self.failure or error
         if isinstance(error, ReconnectError):
             log.warning("%s", error)
+        elif isinstance(error, Error):
+            log.error("%s", error)
         else:
-            log.error(
-                "%s",
-                error if isinstance(error, Error) else "failed",
-                exc_info=None if isinstance(error, Error) else error,
-            )
+            log.error("failed", exc_info=error)
 
     def put(self, envelope: Envelope[Any], /) -> None:
         self._queue.append(envelope)
@@ -152,7 +164,9 @@ class Host:
             return None
         if not call.wants_result:
             call.answer()
-        return Envelope(message, _Reply(call) if call.wants_result else None)  # type: ignore[arg-type]
+            return Envelope(message)
+        self._reply = _Reply(call)
+        return Envelope(message, self._reply)  # type: ignore[arg-type]
 
     def _accept(self, session: Session, hello: dict[str, Any]) -> Handler | None:
         if session.target != self._path or self.actor is None:

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 import time
 
 from tickplant.transport.server import TRACE
@@ -31,7 +32,9 @@ class _ActorFormatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         stamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
-        prefix = f"{stamp}.{int(record.msecs):03}Z {record.levelname:<7} {self._actor} "
+        prefix = (
+            f"{stamp}.{int(record.msecs):03}Z {record.levelname:<7} {getattr(record, 'tickplant_actor', self._actor)} "
+        )
         return "\n".join(prefix + line for line in super().format(record).splitlines() or [""])
 
 
@@ -41,3 +44,9 @@ def log_as(actor: str, level: str) -> None:
     logging.addLevelName(TRACE, "TRACE")
     logging.basicConfig(handlers=[handler], level=LEVELS[level], force=True)
     logging.captureWarnings(True)
+    threading.excepthook = _log_thread_failure
+
+
+def _log_thread_failure(failure: threading.ExceptHookArgs) -> None:
+    if failure.exc_type is not SystemExit:
+        logging.getLogger(__name__).error("a thread failed", exc_info=failure.exc_value)

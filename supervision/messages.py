@@ -39,8 +39,15 @@ def from_wire(wire: Any, actor: Any) -> Any:
     raise ProtocolError("malformed call")
 
 
+class _NoProxy:
+    """pykka compares each attribute with the proxy. A plain object would let an array answer, with an array."""
+
+    def __eq__(self, other: object) -> bool:
+        return False
+
+
 def describe(actor: Any) -> list[Any]:
-    found = introspect_attrs(root=actor, proxy=object())  # type: ignore[arg-type]
+    found = introspect_attrs(root=actor, proxy=_NoProxy())  # type: ignore[arg-type]
     return [[list(path), bool(info.callable), bool(info.traversable)] for path, info in found.items()]
 
 

@@ -9,8 +9,9 @@ import signal
 import socket
 import subprocess
 import sys
+from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import msgpack
@@ -26,6 +27,8 @@ _QUIET_SECONDS = 1.0
 _STOPPED_SECONDS = 2.0
 _START_SECONDS = 60.0
 _STOP_SECONDS = 5.0
+# With hundreds, the node and the zygote would each fill the socket to the other, and wait for ever.
+_MAX_UNANSWERED_LAUNCHES = 16
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +36,7 @@ log = logging.getLogger(__name__)
 class Process:
     """One run of one actor."""
 
-    def __init__(self, hang_timeout: float, on_news: Callable[[Process, str], None]) -> None:
+    def __init__(self, orders: bytes, hang_timeout: float, on_news: Callable[[Process, str], None]) -> None:
         self.pid: int | None = None
         self.address: tuple[str, int] | None = None
         self.notice: str | None = None
@@ -46,12 +49,23 @@ class Process:
         self._beats = 0
         self._quiet_seconds = self._stopped_seconds = 0.0
         self._seconds_to_live: float | None = None
-        ours, theirs = socket.socketpair()
+        with ExitStack() as on_failure:
+
+            def opened(descriptor: int) -> int:
+                on_failure.callback(os.close, descriptor)
+                return descriptor
+
+            ours, theirs = map(on_failure.enter_context, socket.socketpair())
+            lifeline, self._lifeline = map(opened, os.pipe())
+            self.pulse = Pulse(pulse := opened(Pulse.new_descriptor()))
+            orders_file = memory_file(orders)
+            on_failure.pop_all()
         self.control = Channel(ours)
-        lifeline, self._lifeline = os.pipe()
-        pulse = Pulse.new_descriptor()
-        self.pulse = Pulse(pulse)
-        self.child_ends = [theirs.detach(), lifeline, pulse]
+        self.child_ends = [theirs.detach(), lifeline, pulse, orders_file]
+
+    def close_child_ends(self) -> None:
+        while self.child_ends:
+            os.close(self.child_ends.pop())
 
     def stop(self) -> None:
         self.control.send("stop")
@@ -61,7 +75,10 @@ class Process:
     def read_reports(self) -> None:
         for report, *details in self.control.receive():
             if report == "ready":
-                self.address, self._quiet_seconds = (details[0], details[1]), 0
+                # This may overtake the zygote's word of the id.
+                self.pid, self.address, self._quiet_seconds = details[0], (details[1], details[2]), 0
+                # If it was told to stop just before, it now has something to put away.
+                self._seconds_to_live = self._seconds_to_live and _STOP_SECONDS
                 self.on_news(self, report)
             elif report == "notice":
                 [self.notice] = details
@@ -88,6 +105,8 @@ class Process:
             status = psutil.Process(self.pid).status()
         except psutil.NoSuchProcess:
             status = psutil.STATUS_ZOMBIE
+        except OSError:  # The node has no descriptor to spare.
+            return True
         if status == psutil.STATUS_ZOMBIE:
             return self.has_zygote
         self._judge(status)
@@ -101,6 +120,7 @@ class Process:
         if self.pid is not None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)
+        self.close_child_ends()
         os.close(self._lifeline)
         self.control.socket.close()
 
@@ -115,7 +135,7 @@ class Process:
             self.error, self._seconds_to_live = "was stopped by a signal", 0
         elif self._quiet_seconds > limit:
             self.error, self._seconds_to_live = f"was hung for {limit:g} s; wrap long work in `with self.busy():`", 0
-            # It prints where it is stuck, and is killed at the next check.
+            # It writes down where it is stuck, and is killed at the next check.
             self._signal(signal.SIGUSR1)
 
     def _signal(self, number: int) -> None:
@@ -137,22 +157,23 @@ class Launcher:
         self._reactor, self._runtime_folder, self._preload = reactor, runtime_folder, preload
         self._processes: dict[int, Process] = {}
         self._numbers = itertools.count(1)
+        self._unsent: deque[int] = deque()
+        self._unanswered = 0
         self._zygote: subprocess.Popen[bytes] | None = None
         self._start_zygote()
         reactor.every(_CHECK_SECONDS, self._check)
 
-    def launch(self, process: Process, orders: dict[str, Any]) -> None:
-        number = next(self._numbers)
-        self._processes[number] = process
-        self._reactor.watch(process.control.socket.fileno(), lambda: self._read_control(process))
+    def launch(self, orders: dict[str, Any], hang_timeout: float, on_news: Callable[[Process, str], None]) -> Process:
+        """Raises OSError if the system refuses what a process needs."""
         if self._zygote is None:
             self._start_zygote()
-        path = os.path.join(self._runtime_folder, str(number))
-        descriptors = [*process.child_ends, memory_file(msgpack.packb(orders | {"path": path}))]
-        with suppress(OSError):  # The zygote has died, which is about to be noticed.
-            socket.send_fds(self._reports.socket, [LAUNCH_NUMBER.pack(number)], descriptors)
-        for descriptor in descriptors:
-            os.close(descriptor)
+        number = next(self._numbers)
+        packed = msgpack.packb(orders | {"path": os.path.join(self._runtime_folder, str(number))})
+        process = self._processes[number] = Process(packed, hang_timeout, on_news)
+        self._reactor.watch(process.control.socket.fileno(), lambda: self._read_control(process))
+        self._unsent.append(number)
+        self._send_launches()
+        return process
 
     def close(self) -> None:
         if self._zygote is not None:
@@ -176,6 +197,14 @@ class Launcher:
         self._reports = Channel(ours)
         self._reactor.watch(ours.fileno(), self._read_zygote)
 
+    def _send_launches(self) -> None:
+        while self._unsent and self._unanswered < _MAX_UNANSWERED_LAUNCHES:
+            process = self._processes[number := self._unsent.popleft()]
+            self._unanswered += 1
+            with suppress(OSError):  # The zygote has died, which is about to be noticed.
+                socket.send_fds(self._reports.socket, [LAUNCH_NUMBER.pack(number)], process.child_ends)
+            process.close_child_ends()
+
     def _read_control(self, process: Process) -> None:
         process.read_reports()
         if process.control.has_ended:
@@ -185,14 +214,16 @@ class Launcher:
         for report, number, detail in self._reports.receive():
             if report == "forked":
                 self._processes[number].pid = detail
+                self._unanswered -= 1
             else:
                 self._finish(number, detail)
+        self._send_launches()
         if self._reports.has_ended:
             log.warning("the process that forks actors has died, and will be replaced")
             self._reactor.unwatch(self._reports.socket.fileno())
             self.close()
             self._reports.socket.close()
-            self._zygote = None
+            self._zygote, self._unsent, self._unanswered = None, deque(), 0
             for number, process in list(self._processes.items()):
                 process.has_zygote = False
                 if process.pid is None:
@@ -202,7 +233,8 @@ class Launcher:
         for number, process in list(self._processes.items()):
             if not process.check():
                 self._finish(number, None)
-        if self._zygote is not None and psutil.Process(self._zygote.pid).status() == psutil.STATUS_STOPPED:
+        if self._zygote is not None:
+            # While it is stopped nothing is started, and no ending is heard of. Otherwise this does nothing.
             self._zygote.send_signal(signal.SIGCONT)
 
     def _finish(self, number: int, exit_code: int | None) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import threading
-from functools import partial
 from typing import Any
 
 import pykka
@@ -13,6 +12,7 @@ from pykka.messages import ProxyGetAttr
 
 from tickplant.supervision import host
 from tickplant.supervision.actor import ProcessActor
+from tickplant.supervision.future import RemoteFuture
 from tickplant.supervision.messages import Describe, to_wire
 from tickplant.transport.background import background
 from tickplant.transport.call import ActorDeadError
@@ -22,13 +22,6 @@ from tickplant.transport.values import register
 from tickplant.tuples.errors import NotFoundError, UnavailableError
 
 log = logging.getLogger(__name__)
-
-
-def _settle(future: pykka.ThreadingFuture[Any], result: Any, error: Exception | None) -> None:
-    if error is None:
-        future.set(result)
-    else:
-        future.set_exception((type(error), error, None))
 
 
 def call_node(url: str, timeout: float, method: str, /, **arguments: Any) -> Any:
@@ -84,24 +77,25 @@ class RemoteRef(pykka.ActorRef[Any]):
         line.call(to_wire(message), False, self._timeout, self._report_loss)
 
     def ask(self, message: Any, *, block: bool = True, timeout: float | None = None) -> Any:
-        future: pykka.ThreadingFuture[Any] = pykka.ThreadingFuture()
-        background().line(self._url, self.name).call(to_wire(message), True, self._timeout, partial(_settle, future))
+        future = RemoteFuture()
+        background().line(self._url, self.name).call(to_wire(message), True, self._timeout, future.settle)
         return future.get(timeout=timeout) if block else future
 
     def stop(self, *, block: bool = True, timeout: float | None = None) -> Any:
         """After the messages sent before it. Its supervisor does not start it again."""
-        future: pykka.ThreadingFuture[bool] = pykka.ThreadingFuture()
+        future = RemoteFuture()
         node = background().line(self._url, NODE)
 
         def stopped(was_alive: bool, error: Exception | None) -> None:
             is_gone = isinstance(error, NotFoundError | UnavailableError)
-            _settle(future, bool(was_alive), None if is_gone else error)
+            future.settle(bool(was_alive), None if is_gone else error)
 
         def caught_up(*_: object) -> None:
             node.call(["stop", {"name": self.name}], True, self._timeout, stopped)
 
         line = background().line(self._url, self.name)
-        if line.is_idle:
+        # A `tell` is confirmed before it is handled, so an open line may have one in hand though nothing is owed.
+        if line.is_idle and not line.is_open:
             caught_up()
         else:
             line.call(to_wire(Describe()), True, self._timeout, caught_up)
@@ -118,6 +112,9 @@ class RemoteRef(pykka.ActorRef[Any]):
 
 
 class RemoteProxy(pykka.ActorProxy[Any]):
+    # pykka asks this of every attribute of an actor, and one that is a proxy must not pass the question on.
+    pykka_traversable = False
+
     def __init__(self, actor_ref: RemoteRef, attr_path: tuple[str, ...]) -> None:
         self.actor_ref = actor_ref
         self._attr_path = attr_path

@@ -22,11 +22,17 @@ class Budget:
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
-        self.excused_seconds = 0.0
         self.restarts: deque[float] = deque()
+        self._excused_seconds = 0.0
+        self._excused_until = -math.inf
+
+    def excuse(self, since: float, now: float) -> None:
+        """Time in which several children were down counts once."""
+        self._excused_seconds += now - max(since, self._excused_until)
+        self._excused_until = now
 
     def spend(self, now: float) -> bool:
-        self.restarts.append(now - self.excused_seconds)
+        self.restarts.append(now - self._excused_seconds)
         while self.restarts[0] < self.restarts[-1] - self.policy.within:
             self.restarts.popleft()
         return len(self.restarts) <= self.policy.max_restarts
@@ -61,6 +67,7 @@ class Worker(Child):
     def __init__(self, name: str, spec: ChildSpec) -> None:
         super().__init__(name, spec.restart, Policy())
         self.spec = spec
+        self.log_level = spec.log_level
         self.phase: str | None = None
         self.is_wanted = True
         self.is_doomed = False
@@ -128,8 +135,10 @@ class Tree:
         for worker in child.workers():
             worker.is_wanted, worker.is_doomed, worker.down_since = False, worker.phase is not None, None
 
-    def close(self) -> None:
+    def close(self, rank: Callable[[Child], int] = lambda child: 0) -> None:
+        """Stops everything: the highest rank first, and within a rank the youngest first."""
         self.is_closing = True
+        self._top.sort(key=rank)
         for child in self._top:
             self.stop(child)
 
@@ -191,7 +200,7 @@ class Tree:
     def _excuse_downtime(self, worker: Worker, now: float) -> None:
         if worker.down_since is not None:
             for each in [worker, *worker.ancestors()]:
-                each.budget.excused_seconds += now - worker.down_since
+                each.budget.excuse(worker.down_since, now)
             worker.down_since = None
 
     def _escalate(self, worker: Worker, now: float) -> None:

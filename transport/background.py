@@ -72,7 +72,7 @@ class Line:
         self._caller = Caller(target, target == NODE, self._hang_up)
         self._is_linked = False
         self._room = threading.Condition()
-        self._pending = self._pending_bytes = 0
+        self._pending = self._pending_bytes = self._answered = 0
 
     @property
     def is_open(self) -> bool:
@@ -89,6 +89,7 @@ class Line:
         def answered(result: Any, error: Exception | None) -> None:
             with self._room:
                 self._pending, self._pending_bytes = self._pending - 1, self._pending_bytes - len(packed)
+                self._answered += 1
                 self._room.notify_all()
             on_answer(result, error)
 
@@ -99,8 +100,13 @@ class Line:
         self._background.submit(lambda: self._submit(Request(packed, wants_result, answered), timeout))
 
     def wait_until_answered(self, timeout: float) -> None:
+        """Waits for the calls made so far, for as long as the next answer comes within `timeout`."""
         with self._room:
-            self._room.wait_for(lambda: self.is_idle, timeout)
+            made = self._answered + self._pending
+            while self._answered < made and self._room.wait(timeout):
+                pass
+            if self._answered < made and self._link.target != NODE:
+                log.warning("%s has not confirmed the last %s messages", self._link.target, made - self._answered)
 
     def _has_room(self) -> bool:
         return self._pending < _MAX_PENDING and self._pending_bytes < _MAX_PENDING_BYTES
@@ -122,6 +128,8 @@ class Line:
 
 _running: dict[int, Background] = {}
 _starting = threading.Lock()
+# Or a child that was forked while another thread held it would wait for ever.
+os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release)
 
 
 def background() -> Background:
@@ -132,6 +140,6 @@ def background() -> Background:
 
 @atexit.register
 def finish_calls(url: str | None = None) -> None:
-    """Gives messages that are still on their way a moment to arrive."""
+    """Lets messages that are still on their way arrive, unless their actor takes none for two seconds."""
     if running := _running.get(os.getpid()):
         running.finish_calls(2, url)

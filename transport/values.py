@@ -3,6 +3,7 @@
 import sys
 import traceback
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -70,7 +71,7 @@ def _pack(value: Any, depth: int) -> bytes:
 def _simplify(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
-    if type(value).__module__ == "numpy" and value.dtype.kind in "biufUS":
+    if type(value).__module__ == "numpy" and hasattr(value, "tolist") and value.dtype.kind in "biufUS":
         return value.tolist()
     if isinstance(value, datetime) and not getattr(value, "nanosecond", 0):
         return datetime.combine(value.date(), value.timetz())
@@ -101,12 +102,25 @@ def pack_exception(error: BaseException) -> bytes:
     module = "__main__" if kind.__module__ == SCRIPT_MODULE else kind.__module__
     # tickplant's own errors say all there is to say.
     trace = "" if isinstance(error, Error) else "".join(traceback.format_exception(error))[-20_000:]
-    description = [module, kind.__qualname__, str(error)[:20_000], trace]
+    description = [module, kind.__qualname__, _sendable(_text_of(error)), _sendable(trace)]
     attributes = {name: value for name, value in vars(error).items() if not name.startswith("_")}
+    # An OSError's `args` leave out the file's name.
+    arguments = error.__reduce__()[1] if module == "builtins" else error.args
     try:
-        return pack_value([*description, error.args, attributes])
+        return pack_value([*description, arguments, attributes])
     except ActorError:
         return pack_value([*description, (description[2],), {}])
+
+
+def _text_of(error: BaseException) -> str:
+    try:
+        return str(error)[:20_000]
+    except Exception:
+        return "(its __str__ failed)"
+
+
+def _sendable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
 
 
 def unpack_exception(packed: bytes | memoryview) -> Exception:
@@ -117,13 +131,13 @@ def unpack_exception(packed: bytes | memoryview) -> Exception:
         kind = vars(kind).get(part) if hasattr(kind, "__dict__") else None
     error: Exception = ActorError(f"{name}: {text}")
     if isinstance(kind, type) and issubclass(kind, Exception):
-        try:
+        with suppress(Exception):
             # A built-in exception keeps state in its constructor. A user's may take other arguments than it passes on.
             rebuilt = kind(*arguments) if module == "builtins" else kind.__new__(kind, *arguments)
-        except TypeError:
-            pass
-        else:
-            vars(error := rebuilt).update(attributes)
+            rebuilt.args = rebuilt.args or arguments
+            vars(rebuilt).update(attributes)
+            str(rebuilt)  # This fails if it needs an attribute that did not come.
+            error = rebuilt
     if trace:
         error.add_note(f"In the actor's process:\n{trace.rstrip()}")
     return error
