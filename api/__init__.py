@@ -1,5 +1,7 @@
 """tickplant: durable sequenced streams and live tables for market data. Begin with `start` or `connect`."""
 
+from typing import TYPE_CHECKING
+
 from tickplant.client.actor import Actor
 from tickplant.client.plant import Plant, connect
 from tickplant.client.result import Change, Result
@@ -23,9 +25,26 @@ from tickplant.tuples.errors import (
     WriteError,
 )
 
+if TYPE_CHECKING:
+    from tickplant.client.aio import AsyncFollow, AsyncLive, AsyncPlant, AsyncWriter, connect_async
+else:
+
+    def __getattr__(name):
+        """asyncio is loaded only for those who ask for it, since every actor's process would have to hold it."""
+        if name not in __all__:
+            raise AttributeError(f"module 'tickplant' has no attribute {name!r}")
+        from tickplant.client import aio
+
+        return getattr(aio, name)
+
+
 __all__ = [
     "Actor",
     "ActorError",
+    "AsyncFollow",
+    "AsyncLive",
+    "AsyncPlant",
+    "AsyncWriter",
     "Change",
     "DamageError",
     "DefinitionError",
@@ -46,5 +65,6 @@ __all__ = [
     "WriteError",
     "Writer",
     "connect",
+    "connect_async",
     "start",
 ]

@@ -133,7 +133,7 @@ class Process:
             return
         if self._stopped_seconds >= _STOPPED_SECONDS:
             self.error, self._seconds_to_live = "was stopped by a signal", 0
-        elif self._quiet_seconds > limit:
+        elif self._quiet_seconds > limit and not self._stopped_seconds:
             self.error, self._seconds_to_live = f"was hung for {limit:g} s; wrap long work in `with self.busy():`", 0
             # It writes down where it is stuck, and is killed at the next check.
             self._signal(signal.SIGUSR1)

@@ -97,6 +97,14 @@ class Reactor:
             for callback in deferred:
                 callback()
 
+    def prepare_to_wait(self) -> tuple[list[int], float]:
+        """For another event loop that turns this one: the descriptors to wait on, and for how many seconds."""
+        # A ZeroMQ socket's descriptor tells only of what arrives after the socket was last found empty.
+        if self._deferred or zmq.zmq_poll(self._polled, 0):
+            return [], 0
+        seconds = max(self._timers[0][0] - monotonic(), 0) if self._timers else _LONGEST_WAIT_SECONDS
+        return [each if isinstance(each, int) else each.fileno() for each in self._readers], seconds
+
     def run_until(self, done: Callable[[], object], timeout: float | None = None) -> bool:
         """Takes at least one turn, unless it is done already."""
         deadline = math.inf if timeout is None else monotonic() + timeout
