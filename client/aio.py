@@ -262,6 +262,7 @@ class AsyncPlant(_Closing):
     supervise = _awaitable(Plant.supervise)
     lookup = _awaitable(Plant.lookup)
     status = _awaitable(Plant.status)
+    incidents = _awaitable(Plant.incidents)
     start_actor = _awaitable(Plant.start_actor)
     stop_actor = _awaitable(Plant.stop_actor)
     restart_actor = _awaitable(Plant.restart_actor)
