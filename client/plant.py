@@ -263,8 +263,13 @@ class Plant:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        try:
+            self.close()
+        except WriteError as failure:
+            if error is None:
+                raise
+            error.add_note(f"A writer could not finish either: {failure}")
 
     def _locate(self, path: str) -> tuple[dict[str, Any], str | None]:
         """Where the node finds a class, and the secret that entitles this client to say so."""

@@ -7,7 +7,7 @@ from collections import deque
 from typing import Any, NamedTuple
 
 from tickplant.transport.frames import Body, Head, Send
-from tickplant.tuples.errors import Error, FencedError, OutcomeUnknownError, UnavailableError, WriteError
+from tickplant.tuples.errors import Error, FencedError, OutcomeUnknownError, ProtocolError, UnavailableError, WriteError
 from tickplant.tuples.schema import Schema
 
 
@@ -83,12 +83,8 @@ class Producer:
 
     def failed(self, error: Error) -> None:
         # A stream acknowledges what it has stored before it refuses. After a lost connection there is no such word.
-        was_open, self._send = self._send is not None, None
-        if (
-            self._highest_sent > self._acknowledged
-            and not was_open
-            and isinstance(error, UnavailableError | FencedError)
-        ):
+        is_in_doubt, self._send = self._send is None and self._highest_sent > self._acknowledged, None
+        if is_in_doubt and isinstance(error, UnavailableError | ProtocolError | FencedError):
             kind = FencedError if isinstance(error, FencedError) else OutcomeUnknownError
             error = kind(f"{error}. Rows that were on their way may or may not be stored")
         self.error = self.error or error

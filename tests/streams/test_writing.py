@@ -138,6 +138,17 @@ def test_a_writer_that_falls_silent_still_delivers_through_a_restart(ticks):
     wait_for(lambda: numbers(ticks.read("Ticks")) == list(range(100)))
 
 
+def test_a_silent_connection_is_replaced_and_what_it_carried_is_stored_once(ticks, monkeypatch):
+    monkeypatch.setattr("tickplant.transport.link._DROP_AFTER_SECONDS", 0.5)
+    # As from another host, where the stream's Unix socket is out of reach.
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    with ticks.writer("Ticks") as writer, suspended(process_of(ticks, "stream/Ticks")):
+        for n in range(100):
+            writer.write([(n,)])
+        wait_for(lambda: not writer._wire.link.is_open)
+    assert numbers(ticks.read("Ticks")) == list(range(100))
+
+
 def test_writers_left_open_are_flushed_when_the_program_ends(ticks):
     script = "w = __import__('tickplant').connect().writer('Ticks')\nfor n in range(5000): w.write([(n,)])"
     subprocess.run([sys.executable, "-P", "-c", script], env=os.environ | {"TICKPLANT_URL": ticks.url}, check=True)
@@ -158,9 +169,12 @@ def test_a_block_that_raises_keeps_its_exception_and_its_rows(ticks):
     with pytest.raises(ZeroDivisionError), ticks.writer("Ticks") as writer:
         writer.write(numbered(3))
         raise ZeroDivisionError
-    with pytest.raises(ZeroDivisionError, match="no room"), no_room_beyond(ticks, "Ticks", 0):  # noqa: SIM117
-        with ticks.writer("Ticks") as writer:
+    with no_room_beyond(ticks, "Ticks", 0):
+        with pytest.raises(ZeroDivisionError, match="no room"), ticks.writer("Ticks") as writer:
             writer.write(numbered(3))
+            raise ZeroDivisionError
+        with pytest.raises(ZeroDivisionError, match="no room"), tickplant.connect(ticks.url) as client:
+            client.writer("Ticks").write(numbered(3))
             raise ZeroDivisionError
     assert numbers(ticks.read("Ticks")) == [0, 1, 2]
 
