@@ -15,7 +15,7 @@ from tickplant.client.result import Change, Result
 from tickplant.client.subscriptions import Follow, Live
 from tickplant.client.writer import Writer
 from tickplant.transport.link import DEFAULT_TIMEOUT_SECONDS
-from tickplant.tuples.errors import UnavailableError
+from tickplant.tuples.errors import UnavailableError, WriteError
 
 # Threads are made as they are needed. Calls that are alike share a lane, so those that are stuck take only a few.
 _MAX_THREADS = 1024
@@ -97,8 +97,13 @@ class _Closing:
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *exception: object) -> None:
-        await self.close()
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        try:
+            await self.close()
+        except WriteError as failure:
+            if error is None:
+                raise
+            error.add_note(f"A writer could not finish either: {failure}")
 
 
 class AsyncWriter(_Closing):
