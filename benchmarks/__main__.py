@@ -34,7 +34,8 @@ def live_queries(rounds: int, share: float) -> None:
                 for _ in range(rounds)
             ]
             peer, alone, whole = map(median, zip(*rates, strict=True))
-            print(f"{size:6,} {peer:12,.0f} {alone:12,.0f} {verdict(alone / peer, 15)} {whole:12,.0f} {verdict(whole / peer, 3)}")
+            print(f"{size:6,} {peer:12,.0f} {alone:12,.0f} {verdict(alone / peer, 15)}", end=" ")
+            print(f"{whole:12,.0f} {verdict(whole / peer, 3)}")
         middle, tail = end_to_end.measure_latency(plant, max(int(2000 * share), 10))
     print(f"One publish to its change: median {middle * 1e3:.2f} ms, 99th percentile {tail * 1e3:.2f} ms")
 
@@ -46,7 +47,8 @@ def actors(rounds: int, share: float) -> None:
     theirs = supervision.supervisord_restart_seconds(rounds)
     listed = ", ".join(f"{kind} {size:.1f} MB" for kind, size in sizes.items())
     print(f"Idle, target under 12 MB: {listed}: {'met' if max(sizes.values()) < 12 else 'MISSED'}")
-    print(f"SIGKILL to serving, target 10x: {ours * 1e3:.0f} ms, supervisord {theirs * 1e3:,.0f} ms: {verdict(theirs / ours, 10)}")
+    print(f"SIGKILL to serving, target 10x: {ours * 1e3:.0f} ms,", end=" ")
+    print(f"supervisord {theirs * 1e3:,.0f} ms: {verdict(theirs / ours, 10)}")
 
 
 BENCHMARKS: dict[str, Callable[[int, float], None]] = {"live-queries": live_queries, "actors": actors}

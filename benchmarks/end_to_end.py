@@ -99,7 +99,10 @@ def _as_input(batch: pa.Table) -> Any:
     """What a user would have in hand: tuples for a few rows, and a frame for many."""
     if len(batch) > 100:
         return batch
-    columns = [column.cast(pa.int64()) if name == "time" else column for name, column in zip(batch.column_names, batch.columns, strict=True)]
+    columns = [
+        column.cast(pa.int64()) if name == "time" else column
+        for name, column in zip(batch.column_names, batch.columns, strict=True)
+    ]
     return list(zip(*(column.to_pylist() for column in columns), strict=True))
 
 

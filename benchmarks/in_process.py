@@ -1,12 +1,14 @@
 """Our kernel alone: encoded batches in, encoded changes out."""
 
+from itertools import pairwise
 from time import perf_counter
 
 import pyarrow as pa
 
 from benchmarks.workload import FIELDS, QUERIES, Workload, check, comparable
 from tickplant.query.changes import Mirror, Piece
-from tickplant.query.table import Table
+from tickplant.query.layout import Relation, stored_layout
+from tickplant.query.plain import PlainEngine
 from tickplant.tuples.column import Column, extend_batch
 from tickplant.tuples.convert import to_dicts
 from tickplant.tuples.decoding import decode
@@ -20,16 +22,17 @@ def measure(workload: Workload, quotes: pa.Table, batch_size: int) -> float:
     fields, key = parse_fields(FIELDS), (0, 1)
     whole = _join(list(to_pieces(quotes.drop_columns("k"), fields, key)))
     cuts = [0, *range(workload.keys, len(quotes), batch_size), len(quotes)]
-    batches = [(start, encode(whole, start, stop)) for start, stop in zip(cuts, cuts[1:], strict=False)]
+    batches = [(start, encode(whole, start, stop)) for start, stop in pairwise(cuts)]
     del whole
-    table = Table(fields, key)
-    readers = [(table.subscribe(query, {}), list[Piece]()) for query in QUERIES]
+    engine = PlainEngine(Relation(stored_layout(fields, key), is_stream=True))
+    table = engine.table
+    readers = [(table.subscribe(query, {}, 0), list[Piece]()) for query in QUERIES]
     table.fill()
     for first_row, batch in batches:
         if first_row == workload.keys:
             started = perf_counter()
-        table.upsert(decode(batch, fields), first_row)
-        table.commit((first_row,))
+        engine.append(0, decode(batch, fields), first_row, first_row * 1000, False)
+        engine.commit((first_row,), 0)
         for subscription, received in readers:
             while piece := subscription.next_piece():
                 received.append(piece)

@@ -250,6 +250,7 @@ class AsyncPlant(_Closing):
 
     publish = _awaitable(Plant.publish, is_write=True)
     delete = _awaitable(Plant.delete, is_write=True)
+    delete_where = _awaitable(Plant.delete_where, is_write=True)
     writer = _opener(Plant.writer, AsyncWriter)
     load = _awaitable(Plant.load)
 

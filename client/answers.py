@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from tickplant.client.result import Change, Result
-from tickplant.query.changes import COMPLETE, RESET, STALE, Mirror, Piece
+from tickplant.query.changes import COMPLETE, RESET, STALE, Mirror, Piece, check_size
 from tickplant.query.coercion import Untyped
 from tickplant.query.kernel.delta import Selection
 from tickplant.query.kernel.ordering import sort_batch
@@ -17,6 +18,8 @@ from tickplant.transport.values import pack_value, register
 from tickplant.tuples.column import Column
 from tickplant.tuples.decoding import decode
 from tickplant.tuples.errors import ActorError, NotFoundError, QueryError
+from tickplant.tuples.limits import MAX_RESULT_ROWS
+from tickplant.tuples.types import Field
 
 # A reader that has fallen this far behind gets what is waiting as one net change.
 _MERGE_FROM = 8
@@ -30,7 +33,7 @@ def piece_to_item(piece: Piece) -> tuple[Head, Body]:
 
 def item_to_piece(head: Head, body: Body) -> Piece:
     _, flags, position, split = head
-    return Piece(flags, tuple(position), bytes(body[:split]), bytes(body[split:]))
+    return Piece(flags, tuple(map(tuple, position)), bytes(body[:split]), bytes(body[split:]))
 
 
 class Answers:
@@ -42,11 +45,19 @@ class Answers:
         allow_stale: bool,
         once: bool,
         on_news: Callable[[], None] = lambda: None,
+        max_rows: int = MAX_RESULT_ROWS,
+        key_names: list[str] | None = None,
     ) -> None:
+        """With `key_names`, the result is the keys of the rows instead, under those names."""
+        if type(max_rows) is not int or not 0 <= max_rows < 1 << 63:
+            raise QueryError(f"max_rows is a whole number; got {max_rows!r}")
+        self._max_rows, self._key_names = max_rows, key_names
         try:
-            self._request = {"sql": sql, "params": pack_value(dict(params or {})), "once": once}
+            self._request = {"sql": sql, "params": pack_value(dict(params or {})), "once": once, "max_rows": max_rows}
         except ActorError as error:
             raise QueryError(f"params: {error}") from None
+        # By this a node finds the process that it started for a snapshot, should the reader have to ask again.
+        self._request["ticket"] = os.urandom(8) if once else b""
         self._first_terms = {"timeout": timeout, "allow_stale": allow_stale}
         self.follower = Follower(self._hello, on_news)
         self._mirror: Mirror | None = None
@@ -111,6 +122,7 @@ class Answers:
         self._mirror.receive(piece)
         if piece.flags & COMPLETE:
             self._latest = piece
+            check_size(len(self._mirror), self._max_rows)
         return bool(piece.flags & COMPLETE)
 
     def _part(self, rows: Selection, sort: bool = False) -> Result:
@@ -119,6 +131,9 @@ class Answers:
     def _result(self, columns: list[Column], sort: bool) -> Result:
         assert self._mirror is not None and self._latest is not None
         layout = self._mirror.layout
+        if self._key_names is not None:
+            fields = tuple(Field(name, key.type) for name, key in zip(self._key_names, layout.key_fields, strict=True))
+            return Result(fields, columns[0].size, lambda: [columns[at] for at in layout.key], self._latest.position)
         return Result(
             layout.fields[: layout.visible],
             columns[0].size,

@@ -92,9 +92,9 @@ class History:
         # Only in a keyed stream does leaving a field out mean something other than null.
         sparse = bool(schema.key)
         if sieve is None:
-            return Result(fields, sum(rows.size for rows in batch), load, self.track.position, sparse=sparse)
+            return Result(fields, sum(rows.size for rows in batch), load, [self.track.position], sparse=sparse)
         loaded = load()
-        return Result(fields, loaded[0].size, lambda: loaded, self.track.position, sparse=sparse)
+        return Result(fields, loaded[0].size, lambda: loaded, [self.track.position], sparse=sparse)
 
     def _sieve(self, schema: Schema) -> Filter | None:
         """The stream has already refused a filter on a field that it lacks."""
@@ -122,7 +122,9 @@ class Incidents:
         while (item := self.follower.take()) is not None:
             if item[0][0] == "end":
                 _, position, incidents = item[0]
-                return Result(INCIDENT_FIELDS, len(incidents), partial(from_rows, incidents, INCIDENT_FIELDS), position)
+                return Result(
+                    INCIDENT_FIELDS, len(incidents), partial(from_rows, incidents, INCIDENT_FIELDS), [position]
+                )
         return None
 
 

@@ -27,15 +27,26 @@ from tickplant.supervision.host import refuse_while_importing
 from tickplant.supervision.reference import RemoteRef, call_node
 from tickplant.transport.background import finish_calls
 from tickplant.transport.follower import Follower
-from tickplant.transport.link import DEFAULT_TIMEOUT_SECONDS
+from tickplant.transport.link import DEFAULT_TIMEOUT_SECONDS, QUERIES
 from tickplant.transport.sockets import DEFAULT_URL, parse_url
 from tickplant.transport.values import pack_value
-from tickplant.tuples.errors import ActorError, DefinitionError, QueryError, UnavailableError, WriteError
+from tickplant.tuples.errors import (
+    ActorError,
+    DefinitionError,
+    NotFoundError,
+    QueryError,
+    UnavailableError,
+    WriteError,
+    suggest,
+)
+from tickplant.tuples.limits import MAX_RESULT_ROWS
 
 _CONNECT_SECONDS = 3.0
 _MAX_IDLE = 32
+_KEEP = ("keep_rows", "keep_for")
 
 Kept = TypeVar("Kept", Wire, Writer)
+Answer = TypeVar("Answer", Result, Live)
 
 
 def connect(url: str | None = None, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> Plant:
@@ -84,18 +95,31 @@ class Plant:
         key: Sequence[str] | str | None = None,
         *,
         stream: str | None = None,
-        **stream_settings: Any,
+        query: str | None = None,
+        keep_rows: int | None = None,
+        keep_for: timedelta | float | None = None,
+        **settings: Any,
     ) -> None:
-        """Given fields, it gets a stream of the same name, which takes the settings of `create_stream`."""
-        if (fields is None) == (stream is None) or (stream is not None and stream_settings):
-            raise DefinitionError("give a table either its fields and their settings, or the stream= that it follows")
-        if stream is not None:
-            self._call("create_table", name=name, stream=stream, key=None if key is None else column_names(key))
-            return
-        for setting in stream_settings.keys() - StreamSpec.__dataclass_fields__.keys():
-            raise DefinitionError(f"a table has no setting {setting!r}")
-        spec = StreamSpec(name, fields, key, **stream_settings)  # type: ignore[arg-type]
-        self._call("create_table", name=name, stream=asdict(spec), key=None)
+        """From fields, an existing stream or a query.
+
+        With fields it gets a stream of the same name, and takes the settings of `create_stream`. With a query it takes
+        `lateness`, and `time`, the column that `keep_for` goes by.
+        """
+        if [fields, stream, query].count(None) != 2:
+            raise DefinitionError("give a table one of: its fields, the stream= that it follows, or a query=")
+        if query is not None and key is not None:
+            raise DefinitionError("a table made by a query has that query's key: what it groups by, or its source's")
+        allowed = [*StreamSpec.__dataclass_fields__][3:] if fields is not None else ["time", "lateness"] * bool(query)
+        for setting in settings.keys() - allowed:
+            raise DefinitionError(f"this table has no setting {setting!r}{suggest(setting, [*allowed, *_KEEP])}")
+        keep = dict(zip(_KEEP, (keep_rows, keep_for), strict=True))
+        if query is not None:
+            self._call("create_derived", name=name, query=query, **keep, **settings)
+        elif stream is not None:
+            self._call("create_table", name=name, stream=stream, key=None if key is None else column_names(key), **keep)
+        else:
+            spec = StreamSpec(name, fields, key, **settings)  # type: ignore[arg-type]
+            self._call("create_table", name=name, stream=asdict(spec), key=None, **keep)
 
     def drop(self, name: str) -> None:
         """Removes a table with its own stream, a stream with all its rows, or a spawned actor."""
@@ -112,6 +136,14 @@ class Plant:
 
     def delete(self, name: str, keys: Any) -> None:
         self._write(name, RecordKind.DELETE, keys)
+
+    def delete_where(self, sql: str, params: Mapping[str, Any] | None = None) -> int:
+        """Deletes, by key, the rows that a SELECT on one table gives. Returns how many there were."""
+        table = self._call("table_to_delete_from", sql=sql)
+        answers = Answers(sql, params, self._timeout, allow_stale=False, once=True, key_names=table["key"])
+        keys = self._fetch(f"table/{table['name']}", answers.follower, answers.poll_whole)
+        self.delete(table["name"], keys.to_arrow())
+        return len(keys)
 
     def load(
         self,
@@ -137,14 +169,38 @@ class Plant:
         self._open.add(writer := Writer(self._checked_url(), name, self._timeout, producer))
         return writer
 
-    def query(self, sql: str, params: Mapping[str, Any] | None = None, *, allow_stale: bool = False) -> Result:
+    def query(
+        self,
+        sql: str,
+        params: Mapping[str, Any] | None = None,
+        *,
+        allow_stale: bool = False,
+        max_rows: int = MAX_RESULT_ROWS,
+    ) -> Result:
         """Sees every write that was acknowledged before the call."""
-        answers = Answers(sql, params, self._timeout, allow_stale, once=True)
-        return self._fetch(self._route(sql), answers.follower, answers.poll_whole)
 
-    def live(self, sql: str, params: Mapping[str, Any] | None = None, *, allow_stale: bool = False) -> Live:
-        answers = Answers(sql, params, self._timeout, allow_stale, once=False)
-        self._open.add(live := Live(Wire(self._checked_url(), self._route(sql)), answers, self._timeout))
+        def ask(target: str) -> Result:
+            answers = Answers(sql, params, self._timeout, allow_stale, once=True, max_rows=max_rows)
+            return self._fetch(target, answers.follower, answers.poll_whole)
+
+        return self._routed(sql, ask)
+
+    def live(
+        self,
+        sql: str,
+        params: Mapping[str, Any] | None = None,
+        *,
+        snapshot: bool = True,
+        allow_stale: bool = False,
+        max_rows: int = MAX_RESULT_ROWS,
+    ) -> Live:
+        """The first change is the whole result, unless `snapshot` is false."""
+
+        def ask(target: str) -> Live:
+            answers = Answers(sql, params, self._timeout, allow_stale, once=False, max_rows=max_rows)
+            return Live(Wire(self._checked_url(), target), answers, self._timeout, snapshot)
+
+        self._open.add(live := self._routed(sql, ask))
         return live
 
     def read(
@@ -290,6 +346,17 @@ class Plant:
             raise QueryError(f"a query is text; got {type(sql).__name__}")
         return str(self._table_of(sql))
 
+    def _routed(self, sql: str, ask: Callable[[str], Answer]) -> Answer:
+        """The table that answered last time may have been dropped, and its name given to a stream."""
+        target = self._route(sql)
+        try:
+            return ask(target)
+        except NotFoundError:
+            self._table_of.cache_clear()
+            if self._route(sql) == target:
+                raise
+            return ask(self._route(sql))
+
     def _follow(self, name: str, history: History) -> Follow:
         self._open.add(follow := Follow(Wire(self._checked_url(), f"stream/{name}"), history, self._timeout))
         return follow
@@ -314,7 +381,10 @@ class Plant:
             wire.close()
             raise
         assert result is not None
-        self._keep(target, wire)
+        if target == QUERIES:
+            wire.close()
+        else:
+            self._keep(target, wire)
         return result
 
     def _reuse(self, target: str) -> Any:

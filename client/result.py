@@ -20,7 +20,7 @@ class Result:
         fields: tuple[Field, ...],
         size: int,
         load: Callable[[], list[Column]],
-        position: Sequence[object],
+        position: Sequence[Sequence[object]],
         stale: bool = False,
         sparse: bool = False,
     ) -> None:
@@ -37,7 +37,7 @@ class Result:
     @property
     def position(self) -> str:
         """Give it as `start=` to read or follow on from here, with no gap and no overlap."""
-        return position_token([self._position])
+        return position_token(self._position)
 
     def __len__(self) -> int:
         return self._size

@@ -61,10 +61,12 @@ class _Subscription(Generic[Next]):
 class Live(_Subscription[Change]):
     """A query's snapshot and then its changes. `to_dicts` and the like give the result as of the changes taken."""
 
-    def __init__(self, wire: Wire, answers: Answers, timeout: float) -> None:
+    def __init__(self, wire: Wire, answers: Answers, timeout: float, snapshot: bool = True) -> None:
         super().__init__(wire, self._poll_change)
         self._answers = answers
         self._snapshot: Change | None = self._open(answers.follower, timeout, answers.poll)
+        if not snapshot:
+            self._snapshot = None
 
     @property
     def stale(self) -> bool:

@@ -60,6 +60,8 @@ class Track:
         if head[0] == "welcome":
             self.schema = Schema.from_wire(head[1]["schema"])
             self._identity, self._incarnation, self._events, self.row = head[1]["position"]
+        elif head[0] == "barrier" and self._is_sieved:
+            self._identity, self._incarnation, self._events, self.row = head[2]
         elif head[0] == "end":
             self.has_ended = True
             self._identity, self._incarnation, self._events, self.row = head[1]

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from tickplant.project.specs import StreamSpec, TableSpec
+from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
 from tickplant.storage.files import NO_ROOM, make_folder, unfinished, write_whole
 from tickplant.storage.log import Log
 from tickplant.storage.state import new_identity
@@ -16,7 +16,7 @@ from tickplant.tuples.errors import DamageError, DiskFullError, Error
 
 FORMAT_VERSION = 1
 
-Spec = TypeVar("Spec", StreamSpec, TableSpec)
+Spec = TypeVar("Spec", bound=StreamSpec | TableSpec | DerivedSpec)
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Catalogue:
         self._folder = folder
         self._path = folder / "catalogue.json"
         self.streams: dict[str, Entry[StreamSpec]] = {}
-        self.tables: dict[str, Entry[TableSpec]] = {}
+        self.tables: dict[str, Entry[TableSpec | DerivedSpec]] = {}
         self._dropped: list[str] = []
         if self._path.exists():
             self._load()
@@ -50,13 +50,32 @@ class Catalogue:
         for path in list(self._dropped):
             self.delete_files(path)
 
+    def entry(self, actor: str) -> Entry[Any]:
+        kind, _, name = actor.partition("/")
+        return self.streams[name] if kind == "stream" else self.tables[name]
+
+    def upstream_of(self, name: str) -> set[str]:
+        """The names of all that a derived table is made from, at any remove."""
+        found, waiting = set[str](), [name]
+        while waiting:
+            table = self.tables.get(waiting.pop())
+            more = set(getattr(table and table.spec, "sources", ())) - found
+            found |= more
+            waiting += more
+        return found
+
+    def roots_of(self, table: str) -> set[str]:
+        """The actors of the streams that a table's rows come from."""
+        tables = [self.tables[each].spec for each in {table, *self.upstream_of(table)} if each in self.tables]
+        return {actor for each in tables for actor in each.inputs if actor.startswith("stream/")}
+
     def stream_path(self, entry: Entry[StreamSpec]) -> Path:
         return self._folder / "streams" / entry.file_name
 
-    def checkpoint_path(self, entry: Entry[TableSpec]) -> Path:
+    def checkpoint_path(self, entry: Entry[TableSpec | DerivedSpec]) -> Path:
         return self._folder / "tables" / f"{entry.file_name}.checkpoint"
 
-    def add(self, stream: StreamSpec | None, table: TableSpec | None) -> None:
+    def add(self, stream: StreamSpec | None, table: TableSpec | DerivedSpec | None) -> None:
         streams, tables = dict(self.streams), dict(self.tables)
         if stream is not None:
             entry = streams[stream.name] = Entry(new_identity(), stream)
@@ -96,7 +115,8 @@ class Catalogue:
                     each["name"]: Entry(each.pop("identity"), StreamSpec(**each)) for each in stored["streams"]
                 }
                 self.tables = {
-                    each["name"]: Entry(each.pop("identity"), TableSpec(**each)) for each in stored["tables"]
+                    each["name"]: Entry(each.pop("identity"), (DerivedSpec if "query" in each else TableSpec)(**each))
+                    for each in stored["tables"]
                 }
                 self._dropped = list(stored["dropped"])
         except (ValueError, TypeError, KeyError, Error) as error:
@@ -105,7 +125,10 @@ class Catalogue:
             raise DamageError(f"{self._path} has format version {version}, which needs a newer tickplant")
 
     def _save(
-        self, streams: dict[str, Entry[StreamSpec]], tables: dict[str, Entry[TableSpec]], dropped: list[str]
+        self,
+        streams: dict[str, Entry[StreamSpec]],
+        tables: dict[str, Entry[TableSpec | DerivedSpec]],
+        dropped: list[str],
     ) -> None:
         def listed(entries: dict[str, Entry[Any]]) -> list[dict[str, Any]]:
             return [{"identity": entry.identity, **asdict(entry.spec)} for entry in entries.values()]

@@ -100,8 +100,8 @@ class Operations:
         kind, _, name = child.name.partition("/")
         row, lag = self._row(child.name), None
         if kind == "table" and name in self._catalogue.tables:
-            end = self._row(f"stream/{self._catalogue.tables[name].spec.stream}")
-            lag = None if row is None or end is None else max(end - row, 0)
+            ends = [self._row(stream) for stream in self._catalogue.roots_of(name)]
+            lag = None if row is None or None in ends else max(sum(filter(None, ends)) - row, 0)
         return {
             "name": child.name,
             "kind": kind,

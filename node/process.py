@@ -14,15 +14,17 @@ from typing import Any
 
 from tickplant.node.catalogue import Catalogue
 from tickplant.node.definitions import STREAM_ACTOR, TABLE_ACTOR, Definitions
+from tickplant.node.inputs import Inputs
 from tickplant.node.operations import Operations
 from tickplant.node.pending import Pending, has_settled, is_down
+from tickplant.node.queries import Queries
 from tickplant.storage.files import lock_folder, make_folder
 from tickplant.supervision.directory import Directory
 from tickplant.supervision.logs import log_as, parse_level
 from tickplant.supervision.processes import Launcher
 from tickplant.supervision.tree import Worker
 from tickplant.transport.call import Call, Callee
-from tickplant.transport.link import NODE
+from tickplant.transport.link import NODE, QUERIES
 from tickplant.transport.reactor import Reactor
 from tickplant.transport.server import Handler, Server, Session
 from tickplant.tuples.errors import DefinitionError, Error, NotFoundError, ProtocolError, UnavailableError
@@ -66,9 +68,9 @@ def run(settings: Settings, on_ready: Callable[[str], None], owner_pipe: int | N
         # systemd clears old files out of /tmp, but not out of a folder that is locked.
         stack.callback(os.close, lock_folder(Path(runtime), wait=False))
         stack.callback((launcher := Launcher(reactor, runtime, _PRELOAD)).close)
-        stack.callback((server := Server(reactor, lambda session, hello: node.accept(session))).close)
+        stack.callback((server := Server(reactor, lambda session, hello: node.accept(session, hello))).close)
         url = _url(settings.host, server.listener.bind_tcp(settings.host, settings.port))
-        node = _Node(Directory(reactor, launcher, url, settings.host, level), catalogue, settings)
+        node = _Node(Directory(reactor, launcher, url, settings.host, level), reactor, catalogue, settings)
         _stop_on_request(reactor, node.close, owner_pipe)
         tree = node.directory.tree
         reactor.run_until(lambda: tree.is_closing or all(map(has_settled, tree.by_name.values())))
@@ -78,13 +80,26 @@ def run(settings: Settings, on_ready: Callable[[str], None], owner_pipe: int | N
 
 
 class _Node:
-    def __init__(self, directory: Directory, catalogue: Catalogue, settings: Settings) -> None:
+    def __init__(self, directory: Directory, reactor: Reactor, catalogue: Catalogue, settings: Settings) -> None:
         self.directory = directory
-        self._definitions = definitions = Definitions(catalogue, directory)
+        self._definitions = definitions = Definitions(catalogue, inputs := Inputs(catalogue), directory)
+        self._queries = Queries(inputs, directory, reactor)
         operations = Operations(directory, catalogue, settings.name, settings.owner_secret)
         self._methods: dict[str, Callable[..., Any]] = {"ping": lambda: None}
         for owner, names in (
-            (definitions, ["create_stream", "create_table", "drop", "describe", "route", "tables_of"]),
+            (
+                definitions,
+                [
+                    "create_stream",
+                    "create_table",
+                    "create_derived",
+                    "drop",
+                    "describe",
+                    "route",
+                    "table_to_delete_from",
+                    "tables_of",
+                ],
+            ),
             (
                 operations,
                 ["spawn", "supervise", "lookup", "state", "start", "stop", "restart", "set_log_level", "status"],
@@ -96,11 +111,16 @@ class _Node:
         self.directory.tree.close(lambda child: _STOPPING_RANK.get(child.name.partition("/")[0], 0))
         self.directory.advance()
 
-    def accept(self, session: Session) -> Handler | None:
+    def accept(self, session: Session, hello: dict[str, Any]) -> Handler | None:
         if session.target == NODE and session.conversation == "call":
             return Callee(session, self._on_call)
         kind, _, name = session.target.partition("/")
         target = f"stream/{self._definitions.stream_for(name).spec.name}" if kind == "stream" else session.target
+        if target == QUERIES:
+            if self.directory.tree.is_closing:
+                session.close(["retry", True])
+                return None
+            target = self._queries.actor_for(hello)
         worker = self.directory.find(target)
         if not isinstance(worker, Worker):
             raise NotFoundError(f"{target} is a supervisor, and takes no messages")
@@ -112,7 +132,12 @@ class _Node:
             method, arguments = call.unpack()
             if method not in self._methods:
                 raise ProtocolError(f"this node has no method {method!r}; upgrade it")
-            if self.directory.tree.is_closing and method in ("spawn", "create_stream", "create_table"):
+            if self.directory.tree.is_closing and method in (
+                "spawn",
+                "create_stream",
+                "create_table",
+                "create_derived",
+            ):
                 raise UnavailableError("the node is stopping")
             return self._methods[method](**arguments)
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
 from tickplant.tuples.errors import DefinitionError
@@ -13,6 +14,8 @@ from tickplant.tuples.schema import MessageClass, Schema
 from tickplant.tuples.types import parse_fields
 
 MIN_RETAIN_BYTES = 64 << 10
+# After the name of a table with a lateness, this names its list of late rows.
+LATE_SUFFIX = ".late"
 
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 
@@ -28,6 +31,24 @@ def column_names(names: Sequence[str] | str | None) -> list[str]:
     if isinstance(names, str):
         return [name.strip() for name in names.split(",") if name.strip()]
     return list(names or ())
+
+
+def _seconds(setting: str, given: object, may_be_zero: bool = False) -> float | None:
+    span = given.total_seconds() if isinstance(given, timedelta) else given
+    if span is None:
+        return None
+    if not isinstance(span, int | float) or isinstance(span, bool) or not 0 <= span < 9e9 or not (span or may_be_zero):
+        raise DefinitionError(f"{setting} is a timedelta, or a positive number of seconds; got {span!r}")
+    return span
+
+
+def _nanoseconds(seconds: float | None) -> int | None:
+    return None if seconds is None else int(Decimal(repr(seconds)).scaleb(9))
+
+
+def _check_keep_rows(rows: object) -> None:
+    if rows is not None and not (type(rows) is int and 0 < rows < 1 << 31):
+        raise DefinitionError(f"keep_rows is a positive whole number; got {rows!r}")
 
 
 @dataclass
@@ -51,11 +72,7 @@ class StreamSpec:
         self.schema()
         if not isinstance(self.fsync, bool):
             raise DefinitionError(f"fsync is true or false; got {self.fsync!r}")
-        given: object = self.retain_for
-        age = given.total_seconds() if isinstance(given, timedelta) else given
-        if age is not None and not (isinstance(age, int | float) and 0 < age < 1e10):
-            raise DefinitionError(f"retain_for is a timedelta, or a positive number of seconds; got {age!r}")
-        self.retain_for = age
+        self.retain_for = _seconds("retain_for", self.retain_for)
         if self.retain_bytes is not None and not (
             type(self.retain_bytes) is int and self.retain_bytes >= MIN_RETAIN_BYTES
         ):
@@ -74,7 +91,41 @@ class TableSpec:
     key: list[str]
     # Whether the stream was made for it, and so is dropped with it.
     owns_stream: bool = False
+    keep_rows: int | None = None
+    keep_for: float | None = None
 
     def __post_init__(self) -> None:
         check_name(self.name)
         self.key = column_names(self.key)
+        _check_keep_rows(self.keep_rows)
+        self.keep_for = _seconds("keep_for", self.keep_for)
+
+    @property
+    def inputs(self) -> list[str]:
+        return [f"stream/{self.stream}"]
+
+    def settings(self) -> dict[str, Any]:
+        return {"keep_rows": self.keep_rows, "keep_for": _nanoseconds(self.keep_for)}
+
+
+@dataclass
+class DerivedSpec:
+    name: str
+    query: str
+    # The names in the query, and the actors that they meant when the table was made.
+    sources: list[str]
+    inputs: list[str]
+    keep_rows: int | None = None
+    keep_for: float | None = None
+    time: str | None = None
+    lateness: float | None = None
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+        _check_keep_rows(self.keep_rows)
+        self.keep_for = _seconds("keep_for", self.keep_for)
+        self.lateness = _seconds("lateness", self.lateness, may_be_zero=True)
+
+    def settings(self) -> dict[str, Any]:
+        spans = {"keep_for": _nanoseconds(self.keep_for), "lateness": _nanoseconds(self.lateness)}
+        return {"sql": self.query, "keep_rows": self.keep_rows, "time": self.time, **spans}

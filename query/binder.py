@@ -1,6 +1,9 @@
 """Terms to the kernel's expressions, with their types checked."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -17,21 +20,37 @@ from tickplant.query.coercion import (
     types_of,
     wide_decimal,
 )
-from tickplant.query.functions import AGGREGATES, FUNCTIONS, ordered
+from tickplant.query.functions import AGGREGATES, FUNCTIONS, Invocation, nested, ordered
 from tickplant.query.kernel.arithmetic import Arithmetic, Comparison
 from tickplant.query.kernel.expression import Case, Expression, Junction, Member, Not
-from tickplant.query.syntax import LITERALS, PlacedError, Term
+from tickplant.query.syntax import LITERALS, PlacedError, Term, is_now
 from tickplant.tuples import types
 from tickplant.tuples.errors import suggest
+from tickplant.tuples.types import Type
 
 # Gives the expression for a term that stands for an input column, and None for any other.
 Scope = Callable[[Term], Expression | None]
 
 
+_NOW_IS_FOR_BOUNDS = (
+    "in a live query or a table, the clock can only bound a time, as in WHEN t BETWEEN now() - minutes(5) AND now(), "
+    "with AND between that and other conditions"
+)
+
+
 class Binder:
-    def __init__(self, scope: Scope, parameters: Mapping[str, Any]) -> None:
-        self._scope = scope
-        self._parameters = parameters
+    def __init__(self, scope: Scope, parameters: Mapping[str, Any], now: Expression | None) -> None:
+        """`now` is None where the result would have to change with every tick of the clock."""
+        self._scope, self._parameters, self._now = scope, parameters, now
+
+    def with_clock(self, now: Expression) -> Binder:
+        return Binder(self._scope, self._parameters, now)
+
+    def invocation(self, term: Term) -> Invocation:
+        return Invocation(term, [self.operand(each) for each in term.operands])
+
+    def constant(self, term: Term, type_: Type, role: str) -> Any:
+        return Invocation(Term("call", role, (term,), term.at), [self.operand(term)]).constant(0, type_)
 
     def expression(self, term: Term) -> Expression:
         return as_expression(self.operand(term), term.at)
@@ -46,7 +65,15 @@ class Binder:
             return self._parameter(term)
         if (column := self._scope(term)) is not None:
             return column
+        if is_now(term):
+            if self._now is None or term.operands:
+                raise PlacedError(_NOW_IS_FOR_BOUNDS if self._now is None else "now() takes no arguments", term.at)
+            return self._now
         match term.kind:
+            case "star":
+                raise PlacedError("* stands alone in SELECT", term.at)
+            case "field" | "element":
+                return (nested.field if term.kind == "field" else nested.element)(self.invocation(term))
             case "not":
                 return Not(self.condition(term.operands[0]))
             case "junction":
@@ -57,12 +84,14 @@ class Binder:
         if term.kind == "member":
             return _member(operands[0], operands[1:], term.at)
         if term.kind == "binary":
+            if term.value == "+" and types_of(operands, term.at) == [types.STRING] * 2:
+                return FUNCTIONS["concat"](Invocation(term, operands))
             combine = _arithmetic if term.value in "+-*/%" else _comparison
             return combine(term.value, operands, term.at)
         if term.value not in FUNCTIONS:
-            known = [*FUNCTIONS, *AGGREGATES]
+            known = [*FUNCTIONS, *AGGREGATES, "now", "today"]
             raise PlacedError(f"there is no function {term.value!r}{suggest(term.value, known)}", term.at)
-        return FUNCTIONS[term.value](term, operands)
+        return FUNCTIONS[term.value](Invocation(term, operands))
 
     def _parameter(self, term: Term) -> Literal:
         if term.value not in self._parameters:
@@ -81,6 +110,8 @@ class Binder:
 def _given(value: Any) -> Literal:
     if isinstance(value, Untyped):
         return Literal(value.guess(), text=value.text)
+    if isinstance(value, timedelta):
+        return Literal(value // timedelta(microseconds=1) * 1000)
     return Literal(value, exact=isinstance(value, Decimal))
 
 

@@ -1,15 +1,15 @@
 """How a result travels: as pieces of changes, which a mirror puts together again."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tickplant.query.kernel.delta import Delta
 from tickplant.query.kernel.store import Store
 from tickplant.query.layout import Layout
-from tickplant.tuples.column import Column
+from tickplant.tuples.column import Column, Indices
 from tickplant.tuples.decoding import decode
 from tickplant.tuples.encoding import encode, page_end
-from tickplant.tuples.types import Field
+from tickplant.tuples.errors import QueryError
 
 # The reader starts again from nothing.
 RESET = 1
@@ -17,17 +17,26 @@ RESET = 1
 COMPLETE = 2
 # The table cannot reach its stream.
 STALE = 4
+# In a saved table: not rows, but a msgpack map of whatever else it must remember.
+NOTE = 8
 
 Batch = list[Column] | None
+# A `Position` in each stream that a result comes from, in the order of their identities.
+Place = tuple[Any, ...]
 
 
 class Piece(NamedTuple):
     """Keys to delete and then rows to upsert, each an encoded batch or empty."""
 
     flags: int
-    position: tuple[object, ...]
+    position: Place
     deleted: bytes
     rows: bytes
+
+
+def check_size(rows: int, max_rows: int | None) -> None:
+    if max_rows is not None and rows > max_rows:
+        raise QueryError(f"the query holds more than {max_rows:,} rows; narrow it, or raise max_rows")
 
 
 def cut(deleted: Batch, rows: Batch) -> Iterator[tuple[bytes, bytes, bool]]:
@@ -47,13 +56,13 @@ def cut(deleted: Batch, rows: Batch) -> Iterator[tuple[bytes, bytes, bool]]:
         keys = b""
 
 
-def apply_piece(piece: Piece, store: Store, fields: tuple[Field, ...], key_fields: tuple[Field, ...]) -> None:
+def apply_piece(piece: Piece, store: Store, layout: Layout) -> Indices | None:
+    """Returns the slots that it wrote."""
     if piece.flags & RESET:
         store.clear()
     if piece.deleted:
-        store.delete(decode(piece.deleted, key_fields))
-    if piece.rows:
-        store.upsert(decode(piece.rows, fields))
+        store.delete(decode(piece.deleted, layout.key_fields))
+    return store.upsert(decode(piece.rows, layout.fields)) if piece.rows else None
 
 
 class Mirror:
@@ -71,7 +80,7 @@ class Mirror:
         self._waiting.append(piece)
         if piece.flags & COMPLETE:
             for each in self._waiting:
-                apply_piece(each, self._store, self.layout.fields, self.layout.key_fields)
+                apply_piece(each, self._store, self.layout)
             self._waiting.clear()
 
     def commit(self) -> Delta:

@@ -12,11 +12,12 @@ from decimal import Decimal
 from typing import Any
 
 from tickplant.query.kernel.arithmetic import Cast
-from tickplant.query.kernel.expression import Constant, Expression
+from tickplant.query.kernel.delta import selection_of
+from tickplant.query.kernel.expression import Constant, Expression, evaluate_all
 from tickplant.query.syntax import PlacedError
 from tickplant.tuples import types
-from tickplant.tuples.column import Column
-from tickplant.tuples.convert import from_values
+from tickplant.tuples.column import Column, omitted_column
+from tickplant.tuples.convert import from_values, to_values
 from tickplant.tuples.errors import RowError
 from tickplant.tuples.types import DECIMAL_DIGITS, WIDE_DECIMAL_DIGITS, Field, Kind, Type
 
@@ -45,6 +46,7 @@ class Untyped:
 Operand = Expression | Literal
 
 _NUMBER = re.compile(r"[+-]?([0-9]{1,99}\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
+_ONE_ROW = selection_of([omitted_column(types.BOOL, 1)])
 _LITERAL_TYPES = {bool: types.BOOL, str: types.STRING, bytes: types.BLOB, datetime: types.TIMESTAMP}
 
 
@@ -111,8 +113,18 @@ def as_expression(operand: Operand, at: int) -> Expression:
 
 def as_condition(operand: Operand, at: int) -> Expression:
     if operand != Literal(None) and (found := types_of([operand], at)[0]) != types.BOOL:
-        raise PlacedError(f"expected a condition, got {found}", at)
+        remedy = "; || means OR, and + joins texts" if found == types.STRING else ""
+        raise PlacedError(f"expected a condition, got {found}{remedy}", at)
     return as_type(operand, types.BOOL, at)
+
+
+def value_of(expression: Expression) -> Any:
+    """It must read no column."""
+    return to_values(evaluate_all([expression], _ONE_ROW)[0], expression.type)[0]
+
+
+def constant_of(value: Any, type_: Type) -> Constant:
+    return Constant(type_, from_values([value], Field("", type_)))
 
 
 def literal_column(literals: list[Literal], type_: Type, at: int) -> Column:

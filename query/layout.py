@@ -1,4 +1,4 @@
-"""The shape of a query's result, as its reader needs it."""
+"""The shapes of what a query reads and of what it gives."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tickplant.tuples.types import Field, parse_type
+from tickplant.query.kernel.store import Store
+from tickplant.tuples.schema import ROW_COLUMN, Schema
+from tickplant.tuples.types import LONG, Field, parse_type
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,40 @@ class Layout:
     def from_wire(wire: dict[str, Any]) -> Layout:
         fields = tuple(Field(name, parse_type(type_)) for name, type_ in wire["fields"])
         return Layout(fields, wire["visible"], tuple(wire["key"]), tuple((at, down) for at, down in wire["order"]))
+
+
+def stored_layout(fields: tuple[Field, ...], key: tuple[int, ...]) -> Layout:
+    """Of a stream's rows in a table. Without a key, a row's number is its key."""
+    return Layout((*fields, Field(ROW_COLUMN, LONG)), len(fields), key or (len(fields),), ())
+
+
+@dataclass(frozen=True)
+class Relation:
+    """What a query reads. The last field of its layout is each row's sequence number, which no two rows share."""
+
+    layout: Layout
+    # Whether it comes as a stream's records, rather than as a table's changes.
+    is_stream: bool = False
+    time: int | None = None
+    symbol: int | None = None
+    null_keeps_value: bool = False
+
+    @property
+    def is_append_only(self) -> bool:
+        return self.is_stream and self.layout.key == (len(self.layout.fields) - 1,)
+
+    @staticmethod
+    def of_stream(schema: Schema) -> Relation:
+        layout = stored_layout(schema.fields, schema.key_columns())
+        return Relation(layout, True, schema.time_column(), schema.symbol_column(), schema.null_keeps_value)
+
+    def new_store(self) -> Store:
+        types = [field.type for field in self.layout.fields]
+        return Store(types, () if self.is_append_only else self.layout.key, self.null_keeps_value)
+
+    def to_wire(self) -> list[Any]:
+        return [self.layout.to_wire(), self.is_stream, self.time, self.symbol, self.null_keeps_value]
+
+    @staticmethod
+    def from_wire(wire: list[Any]) -> Relation:
+        return Relation(Layout.from_wire(wire[0]), *wire[1:])

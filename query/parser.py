@@ -1,5 +1,6 @@
 """Query text to a `Select`. BETWEEN, IF and the like become the plainer terms that they stand for."""
 
+import re
 from decimal import Decimal
 from functools import lru_cache
 from importlib.resources import files
@@ -10,22 +11,39 @@ from lark.exceptions import VisitError
 from lark.tree import Meta
 from lark.visitors import Transformer_NonRecursive
 
-from tickplant.query.syntax import MAX_QUERY_LENGTH, Item, PlacedError, Select, Term
-from tickplant.tuples.errors import QueryError
+from tickplant.query.syntax import (
+    MAX_JOINS,
+    MAX_QUERY_LENGTH,
+    Item,
+    JoinClause,
+    Pivot,
+    PlacedError,
+    Select,
+    Source,
+    Term,
+    call,
+)
+from tickplant.tuples.errors import QueryError, suggest
 
 _PARSER = Lark(files(__package__).joinpath("grammar.lark").read_text("utf-8"), parser="lalr", propagate_positions=True)
 _SAME_OPERATOR = {"==": "=", "<>": "!="}
+_UNITS = ("nanoseconds", "microseconds", "milliseconds", "seconds", "minutes", "hours", "days", "weeks")
+# Taken for an alias, these would make an inner join of what follows.
+_OTHER_JOINS = ("right", "full", "cross", "natural", "semi", "anti", "outer")
 _EXPECTED = {
     "_SELECT": "SELECT",
     "NUMBER": "an expression",
-    "QUOTED_NAME": "a name",
     "RPAR": "')'",
     "RSQB": "']'",
     "_BY": "BY",
     "_THEN": "THEN",
     "_END": "END",
     "_FROM": "',', AS or FROM",
+    "_ON": "ON or USING",
+    "_VALUES": "VALUES",
     "_WHERE": "WHERE, GROUP BY, HAVING, ORDER BY, LIMIT or the end",
+    "_JOIN": "JOIN",
+    "QUOTED_NAME": "a name",
 }
 
 
@@ -66,6 +84,12 @@ def _negated(meta: Meta, term: Term, negate: Token | None) -> Term:
     return term if negate is None else _term(meta, "not", term)
 
 
+def _interval(amount: Term, unit: str, at: int) -> Term:
+    if (plural := unit.lower().removesuffix("s") + "s") not in _UNITS:
+        raise PlacedError(f"there is no unit {str(unit)!r}{suggest(unit, _UNITS)}", at)
+    return call(plural, amount, at=at)
+
+
 @v_args(meta=True)
 class _Builder(Transformer_NonRecursive[Token, Any]):
     """A method for each rule of grammar.lark."""
@@ -73,25 +97,66 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
     def __init__(self, sql: str) -> None:
         super().__init__()
         self._sql = sql
+        self._uses_clock = False
 
     def start(self, meta: Meta, parts: list[Any]) -> Select:
-        items = tuple(part for part in parts if isinstance(part, Item))
+        distinct, items, source, joins, *given = parts
         clauses: dict[str, Any] = {}
-        for clause, content, at in parts[len(items) + 1 :]:
+        for clause, content, at in given:
             if clause in clauses:
-                raise PlacedError(f"{clause.upper().replace('_', ' ')} is given twice", at)
+                raise PlacedError("this clause is given twice", at)
             clauses[clause] = content
-        return Select(items, parts[len(items)], **clauses)
+        return Select(
+            items, source, joins, distinct is not None, uses_clock=self._uses_clock or "hold" in clauses, **clauses
+        )
+
+    def items(self, meta: Meta, parts: list[Any]) -> tuple[Any, ...]:
+        return tuple(parts)
+
+    def dotted(self, meta: Meta, parts: list[str]) -> str:
+        return ".".join(parts)
+
+    def source(self, meta: Meta, parts: list[Any]) -> Source:
+        name, alias = parts
+        if alias is not None and alias.lower() in _OTHER_JOINS:
+            raise PlacedError("the joins are JOIN, LEFT JOIN and ASOF JOIN", meta.end_pos - len(alias))
+        return Source(name, alias or name, meta.start_pos)
+
+    def joins(self, meta: Meta, parts: list[JoinClause]) -> tuple[JoinClause, ...]:
+        if len(parts) > MAX_JOINS:
+            raise PlacedError(f"a query has at most {MAX_JOINS} joins", parts[MAX_JOINS].source.at)
+        return tuple(parts)
+
+    def join(self, meta: Meta, parts: list[Any]) -> JoinClause:
+        as_of, side, source, on, within = parts
+        if within is not None and as_of is None:
+            raise PlacedError("WITHIN belongs to an ASOF JOIN", within.at)
+        keeps_unmatched = as_of is not None if side is None else side.type == "LEFT"
+        return JoinClause(source, as_of is not None, keeps_unmatched, on, within)
+
+    def columns(self, meta: Meta, parts: list[str]) -> tuple[Term, ...]:
+        return tuple(_term(meta, "column", value=name) for name in parts)
 
     def item(self, meta: Meta, parts: list[Any]) -> Item:
         term, *alias = parts
         if isinstance(term, Token):
             return Item(_term(meta, "star"), "*")
-        spelling = term.value if term.kind == "column" else " ".join(self._sql[meta.start_pos : meta.end_pos].split())
-        return Item(term, alias[0] if alias else spelling[:120])
+        is_named = term.kind in ("column", "field", "string")
+        spelling = term.value if is_named and term.value else " ".join(self._sql[meta.start_pos : meta.end_pos].split())
+        return Item(term, alias[0] if alias else spelling[:120], bool(alias))
 
     def where(self, meta: Meta, parts: list[Term]) -> tuple[str, Any, int]:
         return "where", parts[0], meta.start_pos
+
+    def when(self, meta: Meta, parts: list[Term]) -> tuple[str, Any, int]:
+        return "when", parts[0], meta.start_pos
+
+    def hold(self, meta: Meta, parts: list[Any]) -> tuple[str, Any, int]:
+        amount = self.number(meta, parts[:1]) if isinstance(parts[0], Token) else parts[0]
+        return "hold", _interval(amount, parts[1], parts[1].start_pos), meta.start_pos
+
+    def pivot(self, meta: Meta, parts: list[Any]) -> tuple[str, Any, int]:
+        return "pivot", Pivot(*parts), meta.start_pos
 
     def group_by(self, meta: Meta, parts: list[Term]) -> tuple[str, Any, int]:
         return "group_by", tuple(parts), meta.start_pos
@@ -140,6 +205,10 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         bounds = Term("binary", ">=", (operand, low), low.at), Term("binary", "<=", (operand, high), high.at)
         return _negated(meta, _term(meta, "junction", *bounds, value="AND"), negate)
 
+    def like(self, meta: Meta, parts: list[Any]) -> Term:
+        operand, negate, keyword, pattern = parts
+        return _negated(meta, call(keyword.lower(), operand, pattern, at=keyword.start_pos), negate)
+
     def member(self, meta: Meta, parts: list[Any]) -> Term:
         return _negated(meta, _term(meta, "member", parts[0], *parts[2]), parts[1])
 
@@ -159,8 +228,8 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
     def positive(self, meta: Meta, parts: list[Any]) -> Any:
         return parts[1]
 
-    def number(self, meta: Meta, parts: list[Token]) -> Term:
-        text = parts[0].value
+    def number(self, meta: Meta, parts: list[str]) -> Term:
+        text = str(parts[0])
         if len(text) > 400 or len(text.lower().partition("e")[2]) > 5:
             raise PlacedError("this number is out of range", meta.start_pos)
         return _term(meta, "integer", value=int(text)) if text.isdigit() else _term(meta, "fraction", value=text)
@@ -181,7 +250,41 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         return _term(meta, "column", value=parts[0])
 
     def call(self, meta: Meta, parts: list[Any]) -> Term:
-        return _term(meta, "call", *parts[1:], value=parts[0].lower())
+        name, at = parts[0].lower(), meta.start_pos
+        self._uses_clock |= name in ("now", "today")
+        if name == "today":
+            return call("time_bucket", call("days", Term("integer", 1), at=at), call("now", at=at), *parts[1:], at=at)
+        return call(name, *parts[1:], at=at)
+
+    def distinct_call(self, meta: Meta, parts: list[Any]) -> Term:
+        if parts[0].lower() != "count":
+            raise PlacedError("of the aggregates, only count() takes DISTINCT", parts[1].start_pos)
+        return call("count_distinct", parts[2], at=meta.start_pos)
+
+    def field(self, meta: Meta, parts: list[Any]) -> Term:
+        return (
+            _term(meta, "star", parts[0])
+            if isinstance(parts[1], Token)
+            else _term(meta, "field", parts[0], value=parts[1])
+        )
+
+    def element(self, meta: Meta, parts: list[Term]) -> Term:
+        return _term(meta, "element", *parts)
+
+    def cast(self, meta: Meta, parts: list[Any]) -> Term:
+        keyword, operand, name, *numbers = parts
+        given = ", ".join(each for each in numbers if each is not None)
+        type_ = Term("string", name.lower() + (given and f"({given})"), at=name.start_pos)
+        return call(keyword.lower(), operand, type_, at=meta.start_pos)
+
+    def interval(self, meta: Meta, parts: list[Token]) -> Term:
+        found = re.fullmatch(r"\s*([0-9]+\.?[0-9]*)\s*(\w+)\s*", parts[0].replace("'", ""))
+        if found is None:
+            raise PlacedError("an interval is a number and a unit, as in INTERVAL '5 minutes'", meta.start_pos)
+        return _interval(self.number(meta, [found[1]]), found[2], meta.start_pos)
+
+    def timestamp(self, meta: Meta, parts: list[Token]) -> Term:
+        return call("timestamp", self.string(meta, parts), at=meta.start_pos)
 
     def name(self, meta: Meta, parts: list[Token]) -> str:
         return _unquote(parts[0].value) if parts[0].type == "QUOTED_NAME" else str(parts[0].value)

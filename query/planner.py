@@ -1,86 +1,136 @@
-"""A `Select` to a pipeline of operators: filter, group, filter again, keep the first rows, project."""
+"""A `Select` to operators: join, filter, window, group, filter again, keep the first rows, project."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from tickplant.query.binder import Binder
-from tickplant.query.coercion import Literal
+from tickplant.query.coercion import Literal, constant_of
 from tickplant.query.functions import AGGREGATES, is_aggregate, ordered
-from tickplant.query.kernel.expression import Expression, Reference
-from tickplant.query.kernel.extremes import Top
+from tickplant.query.joining import PlannedJoin, plan_join
+from tickplant.query.kernel.expression import Case, Expression, Reference
+from tickplant.query.kernel.extremes import Extreme
 from tickplant.query.kernel.grouping import Accumulator, Grouping
-from tickplant.query.kernel.pipeline import Filter, Operator, Pipeline
+from tickplant.query.kernel.pipeline import Operator, Pipeline
 from tickplant.query.kernel.store import Store
-from tickplant.query.layout import Layout
-from tickplant.query.syntax import MAX_TERMS, Item, PlacedError, Select, Term
-from tickplant.tuples import types
-from tickplant.tuples.errors import suggest
-from tickplant.tuples.limits import MAX_FIELDS
-from tickplant.tuples.types import Field
+from tickplant.query.kernel.subsets import Top
+from tickplant.query.layout import Layout, Relation
+from tickplant.query.names import Names
+from tickplant.query.spelling import spell_out
+from tickplant.query.syntax import PlacedError, Select, Term, conjuncts
+from tickplant.query.timing import Clock, scan_terms
+from tickplant.tuples.types import LONG, Field
+
+
+@dataclass
+class Plan:
+    joins: list[PlannedJoin]
+    # Those of the pipeline's operators that keep state.
+    stateful: list[Operator]
+    pipeline: Pipeline
+    layout: Layout
+    outputs: list[Expression]
+    clock: Clock
+    # For a snapshot of one append-only stream: how to ask for no more of the log than it needs.
+    scan: dict[str, Any]
+
+    @property
+    def grouping(self) -> Grouping | None:
+        return next((each for each in self.stateful if isinstance(each, Grouping)), None)
 
 
 def plan(
-    select: Select, parameters: Mapping[str, Any], fields: tuple[Field, ...], source: Store
-) -> tuple[Pipeline, Layout]:
-    """The source's columns are the fields, and then each row's sequence number. Raises PlacedError."""
-    select = _spell_out(select, [field.name for field in fields])
-    rows = binder = Binder(_RowScope(select.source, fields), parameters)
-    operators: list[Operator] = [] if select.where is None else [Filter(rows.condition(select.where))]
+    select: Select,
+    parameters: Mapping[str, Any],
+    inputs: Sequence[tuple[Relation, Store]],
+    clock: Clock,
+    *,
+    as_table: bool = False,
+    written_at: Callable[[int], int] | None = None,
+) -> Plan:
+    """Raises PlacedError. `as_table` ends the result with a sequence number, so that other queries can read it."""
+    (relation, source), names = inputs[0], Names()
+    names.add(select.source, relation.layout)
+    joins = []
+    for clause, (other, store) in zip(select.joins, inputs[1:], strict=True):
+        joins.append(plan_join(clause, names, other.layout, source, store, parameters))
+        source = joins[-1].join.store
+    select = spell_out(select, names)
+    now = None if clock.is_running else clock.now
+    rows = binder = Binder(_RowScope(names.fields), parameters, now)
+    sequence: Expression = Reference(LONG, len(relation.layout.fields) - 1)
 
-    later_terms = [item.term for item in select.items] + [term for term, _ in select.order_by]
+    conditions = conjuncts(select.where, select.when)
+    operators = clock.filter(conditions, rows)
+    if select.hold is not None:
+        operators.append(clock.hold(select.hold, rows, source, sequence, None if joins else written_at))
+    operators += clock.windows(conditions, rows, _last_store(operators, source))
+
     groups = None
-    if select.group_by or select.having is not None or any(term.contains(is_aggregate) for term in later_terms):
-        groups = _GroupScope(select.group_by, rows)
-        binder = Binder(groups, parameters)
+    if is_grouped(select):
+        groups = _GroupScope(select.group_by, rows, sequence, names.fields)
+        binder = Binder(groups, parameters, now)
     outputs = [binder.expression(item.term) for item in select.items]
     order = [(ordered(binder.expression(term), term.at), descending) for term, descending in select.order_by]
-    having = [] if select.having is None else [Filter(binder.condition(select.having))]
 
-    last = source
-    if groups is not None:
-        operators += [grouping := Grouping(source, groups.keys, groups.accumulators), *having]
-        last = grouping.store
-    key = [Reference(last.types[index], index) for index in last.key or [len(fields)]]
-    # Rows that tie are in the order of their last writes. Groups, and rows given no order, are in key order.
-    ties = [Reference(types.LONG, len(fields))] if order and groups is None else key
-    order += [(tie, False) for tie in ties]
+    if groups is None:
+        key = [Reference(source.types[index], index) for index in relation.layout.key]
+        given = [(Reference(source.types[index], index), descending) for index, descending in relation.layout.order]
+        # Rows that tie are in the order of their last writes. Rows given no order are in their table's.
+        order += [(sequence, False)] if order else given or [(each, False) for each in key]
+    else:
+        conditions_on_groups = conjuncts(select.having)
+        for term in conditions_on_groups:
+            binder.with_clock(clock.now).condition(term)  # So that its aggregates are among those gathered.
+        sequence = groups.last_write() if as_table else sequence
+        operators.append(grouping := Grouping(_last_store(operators, source), groups.keys, groups.accumulators))
+        operators += clock.filter(conditions_on_groups, binder)
+        operators += clock.windows(conditions_on_groups, binder, grouping.store)
+        key = [Reference(grouping.store.types[index], index) for index in grouping.store.key]
+        order += [(each, False) for each in key]
     if select.limit is not None:
-        limit = _limit(rows, select.limit)
-        operators.append(Top(last, [each for each, _ in order], [descending for _, descending in order], limit))
+        by, descending = [each for each, _ in order], [descending for _, descending in order]
+        operators.append(Top(_last_store(operators, source), by, descending, _limit(rows, select.limit)))
 
-    key_columns = tuple(_column_for(each, outputs) for each in key)
-    order_columns = tuple((_column_for(each, outputs), descending) for each, descending in order)
-    names = [item.name for item in select.items] + [""] * (len(outputs) - len(select.items))
-    result_fields = tuple(Field(name, output.type) for name, output in zip(names, outputs, strict=True))
-    layout = Layout(result_fields, len(select.items), key_columns, order_columns)
-    return Pipeline(source, operators, outputs, key_columns), layout
+    layout = _complete(select, outputs, key, order, sequence if as_table else None)
+    is_scan = relation.is_append_only and not joins and not clock.is_running
+    clock.set(0)
+    return Plan(
+        joins,
+        [each for each in operators if each.store is not None],
+        Pipeline(source, operators, outputs, layout.key),
+        layout,
+        outputs,
+        clock,
+        scan_terms(conditions, rows, relation) if is_scan else {},
+    )
 
 
+def is_grouped(select: Select) -> bool:
+    terms = [item.term for item in select.items] + [term for term, _ in select.order_by]
+    by_clause = select.group_by or select.having or select.pivot or select.is_distinct
+    return bool(by_clause) or any(term.contains(is_aggregate) for term in terms)
+
+
+@dataclass
 class _RowScope:
-    def __init__(self, table: str, fields: tuple[Field, ...]) -> None:
-        self._table = table
-        self._columns = {field.name: Reference(field.type, index) for index, field in enumerate(fields)}
+    fields: list[Field]
 
     def __call__(self, term: Term) -> Expression | None:
         if is_aggregate(term):
             raise PlacedError(
                 f"{term.value}() belongs in SELECT, HAVING or ORDER BY, outside other aggregates", term.at
             )
-        if term.kind != "column":
-            return None
-        if term.value not in self._columns:
-            raise PlacedError(
-                f"{self._table} has no column {term.value!r}{suggest(term.value, self._columns)}", term.at
-            )
-        return self._columns[term.value]
+        if term.kind == "column":
+            raise PlacedError("expected a constant", term.at)
+        return Reference(self.fields[term.value].type, term.value) if term.kind == "input" else None
 
 
 class _GroupScope:
     """Gathers the aggregates as the binder meets them."""
 
-    def __init__(self, group_by: tuple[Term, ...], rows: Binder) -> None:
-        self._rows = rows
+    def __init__(self, group_by: tuple[Term, ...], rows: Binder, sequence: Expression, fields: list[Field]) -> None:
+        self._rows, self._sequence, self._fields = rows, sequence, fields
         terms = list(dict.fromkeys(group_by))
         self.keys = [rows.expression(term) for term in terms]
         self.accumulators: list[Accumulator] = []
@@ -88,70 +138,50 @@ class _GroupScope:
 
     def __call__(self, term: Term) -> Expression | None:
         if term not in self._columns and is_aggregate(term):
-            accumulator = AGGREGATES[term.value](term, [self._rows.operand(each) for each in term.operands])
-            self._columns[term] = Reference(accumulator.type, max(len(self.keys), 1) + len(self.accumulators))
-            self.accumulators.append(accumulator)
-        if term not in self._columns and term.kind == "column":
-            self._rows.operand(term)
-            raise PlacedError(f"{term.value} must be in GROUP BY, or inside an aggregate such as max()", term.at)
+            self._columns[term] = self._add(AGGREGATES[term.value](self._rows.invocation(term), self._sequence))
+        if term not in self._columns and term.kind == "input":
+            name = self._fields[term.value].name
+            raise PlacedError(f"{name} must be in GROUP BY, or inside an aggregate such as lastval()", term.at)
         return self._columns.get(term)
 
+    def last_write(self) -> Expression:
+        """A group's sequence number is that of its newest row."""
+        newest = self._add(Extreme([self._sequence], True))
+        return newest if self.keys else Case(LONG, [(None, newest), (None, constant_of(-1, LONG))])
 
-def _spell_out(select: Select, columns: list[str]) -> Select:
-    """Replaces `*`, and the aliases and column numbers that other clauses use, by what they stand for."""
-    items: dict[str, Item] = {}
-    for given in select.items:
-        star = given.term.kind == "star"
-        for item in [Item(Term("column", name, at=given.term.at), name) for name in columns] if star else [given]:
-            if item.name in items:
-                raise PlacedError(f"two result columns are named {item.name!r}; rename one with AS", item.term.at)
-            items[item.name] = item
-        if len(items) > 2 * MAX_FIELDS:
-            raise PlacedError(f"a result has at most {2 * MAX_FIELDS} columns", given.term.at)
-
-    def resolve(term: Term, shadowed: set[str]) -> Term:
-        def alias(inner: Term) -> Term | None:
-            if inner.kind == "column" and inner.value in items and inner.value not in shadowed:
-                return items[inner.value].term
-            return inner if is_aggregate(inner) else None
-
-        return term.rewritten(alias)
-
-    def numbered(term: Term, shadowed: set[str]) -> Term:
-        if term.kind != "integer":
-            return resolve(term, shadowed)
-        if not 0 < term.value <= len(items):
-            raise PlacedError(f"the result has no column {term.value}", term.at)
-        return list(items.values())[int(term.value) - 1].term
-
-    # As in other SQL, a column hides an alias until rows are grouped; and in ORDER BY a bare alias comes first.
-    in_rows = set(columns)
-    group_by = tuple(numbered(term, in_rows) for term in select.group_by)
-    in_groups = {term.value for term in group_by if term.kind == "column"}
-    in_order = in_groups if any(item.term.contains(is_aggregate) for item in items.values()) else in_rows
-    spelled = replace(
-        select,
-        items=tuple(items.values()),
-        where=select.where and resolve(select.where, in_rows),
-        group_by=group_by,
-        having=select.having and resolve(select.having, in_groups),
-        order_by=tuple(
-            (numbered(term, set() if term.kind == "column" else in_order), down) for term, down in select.order_by
-        ),
-    )
-    terms = [*(item.term for item in spelled.items), *group_by, *(term for term, _ in spelled.order_by)]
-    if sum(term.weight for term in terms) > MAX_TERMS:
-        raise PlacedError(f"a query has at most {MAX_TERMS:,} terms", 0)
-    return spelled
+    def _add(self, accumulator: Accumulator) -> Reference:
+        self.accumulators.append(accumulator)
+        return Reference(accumulator.type, max(len(self.keys), 1) + len(self.accumulators) - 1)
 
 
-def _column_for(expression: Expression, outputs: list[Expression]) -> int:
-    """Adds a hidden column unless one already holds this."""
-    for index, output in enumerate(outputs):
-        if isinstance(output, Reference) and isinstance(expression, Reference) and output.index == expression.index:
-            return index
-    outputs.append(expression)
-    return len(outputs) - 1
+def _last_store(operators: list[Operator], source: Store) -> Store:
+    return next((each.store for each in reversed(operators) if each.store is not None), source)
+
+
+def _complete(
+    select: Select,
+    outputs: list[Expression],
+    key: Sequence[Expression],
+    order: list[tuple[Expression, bool]],
+    last: Expression | None,
+) -> Layout:
+    """Adds to the outputs the hidden columns that the key and the order need."""
+
+    def same(one: Expression, other: Expression | None) -> bool:
+        return one is other or (
+            isinstance(one, Reference) and isinstance(other, Reference) and one.index == other.index
+        )
+
+    def place(expression: Expression) -> int:
+        return next(index for index, output in enumerate(outputs) if same(expression, output))
+
+    for expression in [*key, *(each for each, _ in order)]:
+        if not any(same(expression, output) for output in [*outputs, last]):
+            outputs.append(expression)
+    outputs += [] if last is None else [last]
+    names = [item.name for item in select.items] + [""] * (len(outputs) - len(select.items))
+    fields = tuple(Field(name, output.type) for name, output in zip(names, outputs, strict=True))
+    return Layout(fields, len(select.items), tuple(map(place, key)), tuple((place(each), down) for each, down in order))
 
 
 def _limit(binder: Binder, term: Term) -> int:

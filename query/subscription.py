@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tickplant.query.changes import COMPLETE, RESET, Batch, Piece, cut
+from tickplant.query.changes import COMPLETE, RESET, Batch, Piece, Place, check_size, cut
+from tickplant.query.kernel.delta import Delta
 from tickplant.query.kernel.pipeline import Pipeline
 from tickplant.query.kernel.store import Store
 from tickplant.query.layout import Layout
+from tickplant.query.timing import Clock
 from tickplant.tuples.errors import Error, QueryError
 
 _CELLS_PER_PAGE = 1 << 17
@@ -16,14 +18,46 @@ _CELLS_PER_PAGE = 1 << 17
 class View:
     """A live query, shared by all who asked the same."""
 
-    def __init__(self, pipeline: Pipeline, layout: Layout, position: tuple[object, ...]) -> None:
+    def __init__(self, pipeline: Pipeline, layout: Layout, position: Place, max_rows: int | None) -> None:
         self.pipeline = pipeline
         self.layout = layout
         self.position = position
         self.subscriptions: list[Subscription] = []
         self.error: Error | None = None
+        self.max_rows = max_rows
+        # Counts commits. The position would not do, since the clock changes a result too.
+        self.version = 0
+        self.clock: Clock | None = None
+        self.groups: Store | None = None
+        # Whether its readers hear of every new position, even with no change.
+        self.tells_position = False
 
-    def publish(self, deleted: Batch, rows: Batch) -> None:
+    def advance(self, delta: Delta, position: Place, now: int) -> None:
+        is_news = self.tells_position and position != self.position
+        self.position = position
+        self.version += 1
+        if self.error is not None:
+            return
+        try:
+            if self.clock is not None:
+                self.clock.set(now)
+            deleted, rows = self.pipeline.apply(delta)
+            if self.groups is not None:
+                check_size(self.groups.size, self.max_rows)
+        except QueryError as error:
+            self.error = error
+            return
+        if deleted or rows or is_news:
+            self._publish(deleted, rows)
+
+    def fill(self, slots: int) -> None:
+        try:
+            self.pipeline.fill(slots)
+            check_size(0 if self.groups is None else self.groups.size, self.max_rows)
+        except QueryError as error:
+            self.error = error
+
+    def _publish(self, deleted: Batch, rows: Batch) -> None:
         pages = None
         for subscription in self.subscriptions:
             if subscription.is_idle:
@@ -40,7 +74,9 @@ class Subscription:
         self.view = view
         self._pages: Iterator[tuple[bytes, bytes, bool]] | None = None
         self._first_flags = self._last_flags = 0
-        self._position = view.position
+        # Of the pages that are going out.
+        self._position, self.version = view.position, view.version
+        self._snapshot_rows = 0
         self._backlog: _Backlog | None = None
         self._must_start = True
         self._unread_slots = range(0)
@@ -70,7 +106,8 @@ class Subscription:
         self.hold(None, None)
 
     def send(self, pages: Iterator[tuple[bytes, bytes, bool]], last_flags: int) -> None:
-        self._pages, self._last_flags, self._position = pages, last_flags, self.view.position
+        self._pages, self._last_flags = pages, last_flags
+        self._position, self.version = self.view.position, self.view.version
 
     def hold(self, deleted: Batch, rows: Batch) -> None:
         if self._must_start:
@@ -85,12 +122,14 @@ class Subscription:
         """Pages are read as the table moves on. The changes made meanwhile follow them, and make the whole true."""
         if self._must_start or self._unread_slots:
             if self._must_start:
-                self._must_start, self._first_flags = False, RESET
+                self._must_start, self._first_flags, self._snapshot_rows = False, RESET, 0
                 self._unread_slots = range(self.view.pipeline.last_store.extent)
             count = _CELLS_PER_PAGE // len(self.view.layout.fields)
             slots, self._unread_slots = self._unread_slots[:count], self._unread_slots[count:]
             try:
                 rows = self.view.pipeline.page(slots.start, slots.stop)
+                self._snapshot_rows += rows[0].size
+                check_size(self._snapshot_rows, self.view.max_rows)
             except QueryError as error:
                 self.view.error = error
                 raise

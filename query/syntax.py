@@ -11,8 +11,10 @@ from tickplant.tuples.errors import QueryError
 MAX_QUERY_LENGTH = 100_000
 MAX_DEPTH = 128
 MAX_TERMS = 10_000
+MAX_JOINS = 16
 
 LITERALS = ("integer", "fraction", "string", "boolean", "null")
+MIRRORED = {"<": ">", "<=": ">=", "=": "=", ">=": "<=", ">": "<"}
 
 
 class PlacedError(QueryError):
@@ -30,7 +32,10 @@ class PlacedError(QueryError):
 
 @dataclass(frozen=True, slots=True)
 class Term:
-    """`value` is a literal's value or the name of a column, parameter, operator or function."""
+    """`value` is a literal's value or the name of a column, parameter, operator or function.
+
+    The planner turns each `column` into an `input`, whose value is the column's index.
+    """
 
     kind: str
     value: Any = None
@@ -65,14 +70,67 @@ class Item:
 
     term: Term
     name: str
+    has_alias: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str
+    alias: str
+    at: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class JoinClause:
+    source: Source
+    is_as_of: bool
+    keeps_unmatched: bool
+    # A condition, or the columns that USING names.
+    on: Term | tuple[Term, ...]
+    within: Term | None
+
+
+@dataclass(frozen=True, slots=True)
+class Pivot:
+    aggregates: tuple[Item, ...]
+    subject: Term | None
+    values: tuple[Item, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Select:
     items: tuple[Item, ...]
-    source: str
+    source: Source
+    joins: tuple[JoinClause, ...] = ()
+    is_distinct: bool = False
     where: Term | None = None
+    # How long FOR holds a row back.
+    hold: Term | None = None
+    when: Term | None = None
+    pivot: Pivot | None = None
     group_by: tuple[Term, ...] = ()
     having: Term | None = None
     order_by: tuple[tuple[Term, bool], ...] = ()
     limit: Term | None = None
+    uses_clock: bool = False
+
+    @property
+    def sources(self) -> list[Source]:
+        return [self.source, *(join.source for join in self.joins)]
+
+
+def conjuncts(*conditions: Term | None) -> list[Term]:
+    """The terms that must all hold."""
+    found: list[Term] = []
+    for term in conditions:
+        if term is not None:
+            found += conjuncts(*term.operands) if (term.kind, term.value) == ("junction", "AND") else [term]
+    return found
+
+
+def call(name: str, *operands: Term, at: int) -> Term:
+    return Term("call", name, operands, at)
+
+
+def is_now(term: Term) -> bool:
+    return term.kind == "call" and term.value == "now"

@@ -1,86 +1,99 @@
 """A table's rows and its live queries."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
-from tickplant.query.changes import Piece, apply_piece
+import msgpack
+
+from tickplant.query.changes import COMPLETE, NOTE, Batch, Piece, Place, apply_piece
+from tickplant.query.keeping import Keep, Keeper
 from tickplant.query.kernel.expression import Expression, Reference
 from tickplant.query.kernel.pipeline import Pipeline
 from tickplant.query.kernel.store import Store
-from tickplant.query.layout import Layout
+from tickplant.query.layout import Layout, Relation
 from tickplant.query.parser import parse
 from tickplant.query.planner import plan
 from tickplant.query.subscription import Subscription, View
 from tickplant.query.syntax import PlacedError
-from tickplant.tuples.column import Column, counting_column
-from tickplant.tuples.errors import QueryError
-from tickplant.tuples.schema import ROW_COLUMN
-from tickplant.tuples.types import LONG, Field
+from tickplant.query.timing import Clock
+from tickplant.tuples.errors import Error, QueryError
+from tickplant.tuples.limits import MAX_RESULT_ROWS
 
 _SLOTS_PER_FILL = 1 << 15
+_LEAST_SLOTS_PER_FILL = 1024
 
 
 class Table:
-    """Write, then `commit`, and only then serve. Each row keeps the sequence number of its last write."""
+    """Write, then `commit`, and only then serve."""
 
-    def __init__(self, fields: tuple[Field, ...], key: tuple[int, ...], null_keeps_value: bool = False) -> None:
-        self.fields = fields
-        self.key = key
-        self.position: tuple[object, ...] = ()
-        self._stored = Layout((*fields, Field(ROW_COLUMN, LONG)), len(fields), key or (len(fields),), ())
-        self._store = Store([field.type for field in self._stored.fields], key, null_keeps_value)
+    def __init__(
+        self, layout: Layout, store: Store, keep: Keep | None = None, written_at: Callable[[int], int] | None = None
+    ) -> None:
+        self.layout = layout
+        self.position: Place = ()
+        self.keeper = None if keep is None else Keeper(store, keep)
+        self._store, self._written_at = store, written_at
         self._views: dict[Hashable, View] = {}
 
     def __len__(self) -> int:
         return self._store.size
 
-    def upsert(self, columns: list[Column], first_row: int) -> None:
-        self._store.upsert([*columns, counting_column(LONG, first_row, 1, columns[0].size)])
+    @property
+    def needs_clock(self) -> bool:
+        """Whether some query would change with nothing but time, and so wants a `commit` now and then."""
+        return any(view.clock is not None for view in self._views.values())
 
-    def delete(self, columns: list[Column]) -> None:
-        self._store.delete([columns[index] for index in self.key])
+    def write(self, deleted: Batch, rows: Batch) -> None:
+        if deleted is not None:
+            self._store.delete(deleted)
+        if rows is not None:
+            slots = self._store.upsert(rows)
+            if self.keeper is not None:
+                self.keeper.note(slots)
 
-    def commit(self, position: tuple[object, ...]) -> None:
+    def commit(self, position: Place, now: int, skip_unchanged: bool = False) -> None:
         self.position = position
-        delta = self._store.commit()
+        delta = self._store.commit(skip_unchanged)
         for view in self._views.values():
-            view.position = position
-            if view.error is not None:
-                continue
-            try:
-                deleted, rows = view.pipeline.apply(delta)
-            except QueryError as error:
-                view.error = error
-                continue
-            if deleted or rows:
-                view.publish(deleted, rows)
+            view.advance(delta, position, now)
 
     def fill(self) -> bool:
         """Takes new queries a step further through the rows that were there before them. Says if steps remain."""
         unfilled = [view for view in self._views.values() if not view.pipeline.is_filled and view.error is None]
         for view in unfilled:
-            try:
-                view.pipeline.fill(max(_SLOTS_PER_FILL // len(unfilled), 1024))
-            except QueryError as error:
-                view.error = error
+            view.fill(max(_SLOTS_PER_FILL // len(unfilled), _LEAST_SLOTS_PER_FILL))
         return any(not view.pipeline.is_filled for view in unfilled)
 
-    def subscribe(self, sql: str, parameters: Mapping[str, Any]) -> Subscription:
+    def fail(self, error: Error) -> None:
+        for view in self._views.values():
+            view.error = error
+
+    def subscribe(
+        self, sql: str, parameters: Mapping[str, Any], now: int, once: bool = False, max_rows: int = MAX_RESULT_ROWS
+    ) -> Subscription:
         select = parse(sql)
-        # Not the values themselves, since 1, 1.0 and True are equal.
-        identity = (select, repr(sorted(parameters.items())))
+        if select.joins:
+            raise QueryError("a join runs in a process of its own; ask the node for it")
+        is_stopped = once and select.uses_clock
+        # Not the parameters themselves, since 1, 1.0 and True are equal.
+        identity = object() if is_stopped else (select, repr(sorted(parameters.items())), max_rows)
         if identity not in self._views or self._views[identity].error is not None:
+            inputs, clock = [(Relation(self.layout), self._store)], Clock(now, is_running=not is_stopped)
             try:
-                self._views[identity] = View(*plan(select, parameters, self.fields, self._store), self.position)
+                planned = plan(select, parameters, inputs, clock, written_at=self._written_at)
             except PlacedError as error:
                 raise error.pointing_into(sql) from None
+            view = self._views[identity] = View(planned.pipeline, planned.layout, self.position, max_rows)
+            view.clock = clock if clock.is_needed else None
+            view.groups = None if planned.grouping is None else planned.grouping.store
         return Subscription(self._views[identity])
 
-    def subscribe_to_state(self) -> Subscription:
-        """Its pieces, up to the first complete one, are what `restore` takes."""
-        outputs: list[Expression] = [Reference(field.type, at) for at, field in enumerate(self._stored.fields)]
-        pipeline = Pipeline(self._store, [], outputs, self._stored.key)
-        view = self._views[object()] = View(pipeline, self._stored, self.position)
+    def subscribe_to_rows(self, tells_position: bool = False) -> Subscription:
+        """To the rows as they are stored, hidden columns and all."""
+        outputs: list[Expression] = [Reference(field.type, at) for at, field in enumerate(self.layout.fields)]
+        pipeline = Pipeline(self._store, [], outputs, self.layout.key)
+        view = self._views[object()] = View(pipeline, self.layout, self.position, None)
+        view.tells_position = tells_position
         return Subscription(view)
 
     def unsubscribe(self, subscription: Subscription) -> None:
@@ -88,7 +101,24 @@ class Table:
         if not subscription.view.subscriptions:
             self._views = {identity: view for identity, view in self._views.items() if view is not subscription.view}
 
-    def restore(self, pieces: Iterable[Piece]) -> None:
-        for piece in pieces:
-            apply_piece(piece, self._store, self._stored.fields, self._stored.key_fields)
-            self.commit(piece.position)
+    def save(self, note: Callable[[], dict[str, Any]]) -> Iterator[Piece]:
+        """A page at a time, while the table goes on. The note is taken at the position that the pages come to."""
+        subscription = self.subscribe_to_rows()
+        try:
+            while True:
+                piece = subscription.next_piece()
+                assert piece is not None
+                if piece.position == self.position:
+                    noted = msgpack.packb(note())
+                yield piece._replace(flags=piece.flags & ~COMPLETE)
+                if piece.flags & COMPLETE:
+                    yield Piece(NOTE | COMPLETE, piece.position, b"", noted)
+                    return
+        finally:
+            self.unsubscribe(subscription)
+
+    def restore(self, piece: Piece) -> None:
+        slots = apply_piece(piece, self._store, self.layout)
+        if slots is not None and self.keeper is not None:
+            self.keeper.note(slots)
+        self.commit(piece.position, 0)

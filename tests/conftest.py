@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import hypothesis
 import pytest
 
@@ -19,4 +21,5 @@ def plant(_module_plant):
     """An empty node. Starting one takes half a second, so a module's tests take turns with one."""
     yield _module_plant
     while rows := _module_plant.status():
-        _module_plant.drop(rows[-1]["name"])
+        with suppress(tickplant.NotFoundError):  # A query's process ends by itself.
+            _module_plant.drop(rows[-1]["name"])

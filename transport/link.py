@@ -12,6 +12,8 @@ from tickplant.transport.sockets import Connection
 from tickplant.tuples.errors import Error, ProtocolError, UnavailableError, error_from_wire
 
 NODE = "node"
+# The target of a query for which the node must find or start a process.
+QUERIES = "query"
 DEFAULT_TIMEOUT_SECONDS = 10.0
 
 _TICK_SECONDS = 0.25

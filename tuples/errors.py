@@ -74,7 +74,8 @@ class OutcomeUnknownError(WriteError):
 
 
 def error_to_wire(error: Error) -> list[str]:
-    return [type(error).__name__, str(error)]
+    known = next(kind for kind in type(error).__mro__ if kind.__module__ == __name__)
+    return [known.__name__, str(error)]
 
 
 def error_from_wire(wire: list[str]) -> Error:

@@ -6,6 +6,8 @@ MAX_TYPE_DEPTH = 16
 MAX_ROW_BYTES = 8 << 20
 MAX_BATCH_BYTES = 16 << 20
 MAX_CURSOR_BYTES = 4096
+MAX_RESULT_ROWS = 50_000_000
+MAX_COMPUTED_TEXT_BYTES = 1 << 20
 
 # Large inputs and results are cut to about this size, which keeps one step of any actor near a millisecond.
 PAGE_BYTES = 1 << 20

@@ -39,7 +39,7 @@ class LogSource:
         reader = self._reader
         if self._barriers and (reader.events, reader.row) >= self._barriers[0][1][2:]:
             number, _ = self._barriers.popleft()
-            return (["end", reader.position] if number is None else ["barrier", number]), b""
+            return (["end", reader.position] if number is None else ["barrier", number, reader.position]), b""
         was_at_end = reader.is_at_end
         if records := reader.read():
             return ["data"], records

@@ -151,7 +151,7 @@ class _BaseTaker:
         elif head[0] == "data" and self._file is not None:
             self._file.add(piece := item_to_piece(head, body))
             if piece.flags & COMPLETE:
-                position = Position._make(piece.position)
+                [position] = [Position._make(each) for each in piece.position if each[0] == self._log.state.identity]
                 self._log.state.check_position(position)
                 # A base must never be ahead of what is on disk of the log.
                 self._log.seal(time_ns())

@@ -1,5 +1,6 @@
-"""A table: follows a stream, and keeps queries over its rows live."""
+"""Tables: each follows streams or other tables, and keeps queries over its rows live."""
 
-from tickplant.actors.table.actor import TableActor
+from tickplant.actors.table.actor import DerivedTableActor, TableActor
+from tickplant.actors.table.adhoc import QueryActor
 
-__all__ = ["TableActor"]
+__all__ = ["DerivedTableActor", "QueryActor", "TableActor"]

@@ -1,110 +1,92 @@
-"""The table's process. It starts from a checkpoint or a base, or from nothing, and then applies the log."""
+"""A table's process. It starts from a checkpoint or a base, or from nothing, and then follows its inputs."""
 
 import logging
 from pathlib import Path
+from time import time_ns
 from typing import Any
 
-from tickplant.actors.table.checkpoint import Checkpoint
-from tickplant.actors.table.source import QuerySource, Upstream
-from tickplant.client.answers import item_to_piece
-from tickplant.client.track import Track
-from tickplant.query.table import Table
-from tickplant.supervision.actor import ProcessActor
-from tickplant.transport.follower import Follower
-from tickplant.transport.link import Link
-from tickplant.transport.outflow import Outflow
+from tickplant.actors.table.bases import Bases
+from tickplant.actors.table.checkpoint import WORK_PER_RECORD, Checkpoint
+from tickplant.actors.table.server import TableServer
+from tickplant.actors.table.source import QuerySource, StateSource
+from tickplant.project.specs import LATE_SUFFIX
+from tickplant.query.changes import Piece
+from tickplant.query.derived import DerivedEngine
+from tickplant.query.engine import Engine
+from tickplant.query.keeping import Keep
+from tickplant.query.parser import parse
+from tickplant.query.plain import PlainEngine
+from tickplant.query.recipe import Recipe
 from tickplant.transport.server import Handler, Session
-from tickplant.tuples.errors import DamageError, PositionError, ReconnectError
-from tickplant.tuples.position import Position
-from tickplant.tuples.schema import Schema
-from tickplant.tuples.types import find_field
-
-# More than this at once would keep subscribers waiting. Less would conflate less when the table is behind.
-_BYTES_PER_COMMIT = 2 << 20
-_CHECK_SECONDS = 0.25
+from tickplant.transport.values import unpack_value
+from tickplant.tuples.errors import DamageError, PositionError, ReconnectError, RowError
 
 log = logging.getLogger(__name__)
 
 
-class TableActor(ProcessActor):
-    def __init__(self, identity: str, stream: str, schema: dict[str, Any], key: list[str], checkpoint: str) -> None:
-        super().__init__()
-        self._identity, self._schema, self._key = identity, Schema.from_wire(schema), key
-        self._reactor = self._host.reactor
-        self._link = Link(self._reactor, self._host.url, stream)
+class TableActor(TableServer):
+    def __init__(self, identity: str, inputs: list[Any], settings: dict[str, Any], checkpoint: str) -> None:
+        super().__init__(identity, inputs)
+        self._settings = settings
         self._checkpoint = Checkpoint(Path(checkpoint), self._host)
-        self._outflow = Outflow(lambda: self._reactor.soon(self._serve))
-        self._track = Track(None, {}, lambda: self._reactor.soon(self._apply_log))
-        self._upstream = Upstream(self._link, self._track.follower)
         self._is_from_checkpoint = False
+        self._name = self._host.name.partition("/")[2]
 
     def on_start(self) -> None:
-        self._table = self._new_table()
+        engine = self._new_engine()
         try:
-            self._is_from_checkpoint = self._checkpoint.restore(self._table)
-        except (DamageError, OSError) as error:
+            self._is_from_checkpoint = self._checkpoint.restore(engine)
+        except (DamageError, RowError, OSError) as error:
             log.warning("rebuilding from the stream, since the checkpoint cannot be used: %s", error)
-            self._table = self._new_table()
+            engine = self._new_engine()
+        self._connect(engine)
         if self._is_from_checkpoint:
-            self._follow_log()
+            self._follow()
         else:
-            self._base = Follower(lambda: {"base": self._identity}, lambda: self._reactor.soon(self._apply_base))
-            self._link.begin(self._base, None)
-        # Queries that wait for the stream have deadlines to keep.
-        self._reactor.every(_CHECK_SECONDS, self._serve)
+            Bases(self._reactor, self._identity, self._streams, self._start_from)
 
-    def _new_table(self) -> Table:
-        fields = self._schema.fields
-        return Table(
-            fields, tuple(find_field(fields, name, "key") for name in self._key), self._schema.null_keeps_value
-        )
+    def _new_engine(self) -> Engine:
+        rows, span, [relation] = self._settings["keep_rows"], self._settings["keep_for"], self._relations
+        return PlainEngine(relation, None if rows is None and span is None else Keep(rows, span, relation.time))
+
+    def _start_from(self, base: list[Piece]) -> None:
+        with self._host.pulse:
+            while base:
+                self._engine.restore(base.pop(0))
+        self._follow()
 
     def _accept(self, session: Session, hello: dict[str, Any]) -> Handler:
         if session.conversation != "follow":
             return super()._accept(session, hello)
-        source = QuerySource(self._table, self._upstream, hello)
-        welcome = {"table": self._identity, "layout": source.layout.to_wire()}
-        return self._outflow.open(session, hello, source, welcome)
+        table, welcome = self._engine.table, {"table": self._identity}
+        if hello.get("state"):
+            return self._outflow.open(session, hello, StateSource(self._engine.save, self._upstream), welcome)
+        if hello.get("rows"):
+            subscription = table.subscribe_to_rows(tells_position=True)
+        else:
+            sql, parameters = str(hello["sql"]), dict(unpack_value(hello["params"]))
+            if self._lateness is not None and parse(sql).source.name == self._name + LATE_SUFFIX:
+                table = self._lateness.table
+            subscription = table.subscribe(sql, parameters, time_ns(), bool(hello.get("once")), int(hello["max_rows"]))
+        source = QuerySource(table, subscription, self._upstream, hello)
+        return self._outflow.open(session, hello, source, welcome | {"layout": subscription.view.layout.to_wire()})
 
-    def _apply_base(self) -> None:
-        while (item := self._base.take()) is not None:
-            if item[0][0] == "data":
-                self._table.restore([item_to_piece(*item)])
-            elif item[0][0] == "end":
-                self._follow_log()
-
-    def _follow_log(self) -> None:
-        if self._table.position:
-            self._track.start = [Position._make(self._table.position)]
-            self._upstream.has_state = True
-        self._link.begin(self._track.follower, None)
-
-    def _apply_log(self) -> None:
-        table, track, size = self._table, self._track, 0
+    def _step(self) -> None:
         try:
-            while size < _BYTES_PER_COMMIT and (batch := track.take()) is not None:
-                for rows in batch:
-                    if rows.is_delete:
-                        table.delete(rows.decode(table.fields))
-                    else:
-                        table.upsert(rows.decode(table.fields), rows.first_row)
-                    size += len(rows.payload) + 1024
-                    self._checkpoint.note_work(rows.size)
+            super()._step()
         except PositionError as error:
-            if track.schema is None and not self._is_from_checkpoint:
+            if not self._is_from_checkpoint and not all(feed.has_begun for feed in self._streams):
                 raise DamageError(f"the table's base does not fit its stream: {error}") from None
             self._checkpoint.discard()
             raise ReconnectError(f"rebuilding from the stream, because {error}") from None
-        if track.follower.has_news:
-            self._reactor.soon(self._apply_log)
-        if track.schema is not None:
-            table.commit(track.position)
-            self._upstream.has_state = True
-            self._host.pulse.set_row(track.row)
-            self._checkpoint.begin_if_due(table)
-        self._serve()
 
-    def _serve(self) -> None:
-        if self._table.fill():
-            self._reactor.soon(self._serve)
-        self._outflow.pump()
+    def _on_commit(self) -> None:
+        work = sum([feed.rows_taken + WORK_PER_RECORD * feed.records_taken for feed in self._streams])
+        self._checkpoint.begin_if_due(self._engine, work)
+        if self._lateness is not None and self._lateness.count:
+            self._host.notify(f"rows came too late for the join; see SELECT * FROM {self._name}{LATE_SUFFIX}")
+
+
+class DerivedTableActor(TableActor):
+    def _new_engine(self) -> Engine:
+        return DerivedEngine(Recipe(relations=self._relations, **self._settings), time_ns())

@@ -2,72 +2,67 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from time import monotonic
 from typing import Any
 
+from tickplant.actors.table.upstream import Upstream
 from tickplant.client.answers import piece_to_item
-from tickplant.query.changes import COMPLETE, STALE
+from tickplant.query.changes import COMPLETE, STALE, Piece
+from tickplant.query.subscription import Subscription
 from tickplant.query.table import Table
-from tickplant.transport.follower import Follower
-from tickplant.transport.link import Link
 from tickplant.transport.outflow import KEEP_GOING, Item
-from tickplant.transport.values import unpack_value
 from tickplant.tuples.errors import UnavailableError
 
 # A stream that is only restarting is back well within this.
 _STALE_AFTER_SECONDS = 0.5
 
 
-@dataclass
-class Upstream:
-    link: Link
-    follower: Follower
-    # Whether the table holds the rows of some position, however old.
-    has_state: bool = False
-
-
 class QuerySource:
-    """Starts once the table has all that its stream had acknowledged when the query came."""
+    """Starts once the table has all that its streams had acknowledged when the query came."""
 
-    def __init__(self, table: Table, upstream: Upstream, hello: dict[str, Any]) -> None:
-        self._table, self._upstream = table, upstream
+    def __init__(self, table: Table, subscription: Subscription, upstream: Upstream, hello: dict[str, Any]) -> None:
+        self._table, self._subscription, self._upstream = table, subscription, upstream
         self._once, self._allow_stale = bool(hello.get("once")), bool(hello.get("allow_stale"))
         timeout = math.inf if hello.get("timeout") is None else float(hello["timeout"])
         self._deadline, self._stale_from = monotonic() + timeout, monotonic() + min(timeout, _STALE_AFTER_SECONDS)
-        if hello.get("state"):
-            self._subscription = table.subscribe_to_state()
-        else:
-            self._subscription = table.subscribe(str(hello["sql"]), dict(unpack_value(hello["params"])))
-        self.layout = self._subscription.view.layout
-        self._fresh_at = upstream.follower.ask_barrier()
+        # Another table wants to know why its rows are late, to tell its own readers.
+        self._tells_trouble = bool(hello.get("rows"))
+        self._told_trouble: tuple[str, bool] | None = None
+        self._fresh_at = upstream.ask_barrier()
         self._has_started = self._has_completed = self._said_stale = False
-        # The reader's barriers wait first for the table's own, and then for a result at the position reached.
+        # The reader's barriers wait first for the table's own, and then for a result of the version reached.
         self._asked: deque[tuple[int, int]] = deque()
-        self._flushed: tuple[int, tuple[Any, ...]] | None = None
-        self._sent_position: tuple[Any, ...] = ()
+        self._flushed: tuple[int, int] | None = None
+        self._sent_version = -1
 
     def ask_barrier(self, number: int) -> None:
         if len(self._asked) > 1024:
             self._asked.pop()
-        self._asked.append((number, self._upstream.follower.ask_barrier()))
+        self._asked.append((number, self._upstream.ask_barrier()))
 
     def next_item(self) -> Item | None:
         if self._once and self._has_completed:
             return ["end"], b""
-        follower = self._upstream.follower
-        if follower.barriers_passed < self._fresh_at and not self._has_started and not self._may_start_stale():
+        if self._subscription.view.error is not None:
+            raise self._subscription.view.error
+        trouble = self._upstream.trouble
+        if self._tells_trouble and trouble != self._told_trouble:
+            self._told_trouble = trouble
+            return ["trouble", trouble], b""
+        is_behind = self._upstream.barriers_passed < self._fresh_at
+        if is_behind and not self._has_started and not self._may_start_stale(trouble):
             return None
         self._has_started = True
         if (self._asked or self._flushed) and (barrier := self._passed_barrier()) is not None:
             return ["barrier", barrier], b""
-        is_stale = follower.barriers_passed < self._fresh_at or not follower.is_open
+        is_stale = is_behind or trouble is not None
         if is_stale != self._said_stale and self._subscription.is_idle:
             self._subscription.flush()
         if (piece := self._subscription.next_piece()) is None:
             return None
         if piece.flags & COMPLETE:
-            self._has_completed, self._sent_position, self._said_stale = True, piece.position, is_stale
+            self._has_completed, self._sent_version, self._said_stale = True, self._subscription.version, is_stale
             if is_stale and (self._allow_stale or not self._once):
                 piece = piece._replace(flags=piece.flags | STALE)
         return piece_to_item(piece) if piece.flags or piece.rows or piece.deleted else KEEP_GOING
@@ -75,22 +70,45 @@ class QuerySource:
     def close(self) -> None:
         self._table.unsubscribe(self._subscription)
 
-    def _may_start_stale(self) -> bool:
-        link, now = self._upstream.link, monotonic()
-        if link.is_open:
+    def _may_start_stale(self, trouble: tuple[str, bool] | None) -> bool:
+        if trouble is None:
             return False
+        (reason, has_failed), now = trouble, monotonic()
         if self._allow_stale and self._upstream.has_state and now >= self._stale_from:
             return True
-        if now >= self._deadline or (link.has_failed_target and self._deadline < math.inf and not self._allow_stale):
+        if now >= self._deadline or (has_failed and self._deadline < math.inf and not self._allow_stale):
             remedy = "; allow_stale takes what the table has" if self._upstream.has_state else ""
-            raise UnavailableError(f"the table cannot reach its stream: {link.trouble}{remedy}")
+            raise UnavailableError(f"the query cannot reach a source: {reason}{remedy}")
         return False
 
     def _passed_barrier(self) -> int | None:
-        if self._flushed is None and self._upstream.follower.barriers_passed >= self._asked[0][1]:
-            self._flushed = self._asked.popleft()[0], self._table.position
+        if self._flushed is None and self._upstream.barriers_passed >= self._asked[0][1]:
+            self._flushed = self._asked.popleft()[0], self._subscription.view.version
             self._subscription.flush()
-        if self._flushed is None or not self._has_completed or self._sent_position[2:] < self._flushed[1][2:]:
+        if self._flushed is None or self._sent_version < self._flushed[1]:
             return None
         number, self._flushed = self._flushed[0], None
         return number
+
+
+class StateSource:
+    """The table's saved state, which a stream keeps as a base. It covers all that was acknowledged before."""
+
+    def __init__(self, save: Callable[[], Iterator[Piece]], upstream: Upstream) -> None:
+        self._save, self._upstream = save, upstream
+        self._fresh_at = upstream.ask_barrier()
+        self._pieces: Iterator[Piece] | None = None
+
+    def ask_barrier(self, number: int) -> None:
+        pass
+
+    def next_item(self) -> Item | None:
+        if self._pieces is None:
+            if self._upstream.barriers_passed < self._fresh_at or self._upstream.is_dirty:
+                return None
+            self._pieces = self._save()
+        piece = next(self._pieces, None)
+        return (["end"], b"") if piece is None else piece_to_item(piece)
+
+    def close(self) -> None:
+        self._pieces = iter(())

@@ -17,6 +17,7 @@ from tickplant.client.result import Result
 from tickplant.client.subscriptions import Live
 from tickplant.query.coercion import Untyped
 from tickplant.tuples.errors import DefinitionError
+from tickplant.tuples.limits import MAX_RESULT_ROWS
 from tickplant.tuples.types import STRING, Field
 
 _REDRAW_SECONDS = 0.1
@@ -27,25 +28,28 @@ def query(
     sql: Annotated[str, typer.Argument(metavar="SQL", help="Such as: SELECT * FROM Quotes WHERE symbol = $s")],
     live: Annotated[bool, typer.Option("--live", help="Go on to show each change.")] = False,
     param: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="The value of $NAME.")] = None,
+    changes_only: Annotated[bool, typer.Option("--changes-only", help="Like --live, without the snapshot.")] = False,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a .csv or .parquet file.")] = None,
     allow_stale: Annotated[bool, typer.Option("--allow-stale", help="Answer even if the stream is down.")] = False,
+    max_rows: Annotated[int, typer.Option(help="Fail if the result is larger.")] = MAX_RESULT_ROWS,
     guard_formulas: GuardFormulas = True,
     format_: OutputFormat = Format.TABLE,
     url: Url = None,
 ) -> None:
     """Print a query's result, or keep it live."""
     params = dict(_parse_param(each) for each in param or [])
+    live = live or changes_only
     if output is not None and (live or output.suffix.lower() not in (".csv", ".parquet")):
         raise DefinitionError("--output takes a snapshot, to a file whose name ends in .csv or .parquet")
     with connect(url) as plant:
         if live:
-            following = plant.live(sql, params, allow_stale=allow_stale)
-            if format_ is Format.TABLE and sys.stdout.isatty():
+            following = plant.live(sql, params, snapshot=not changes_only, allow_stale=allow_stale, max_rows=max_rows)
+            if format_ is Format.TABLE and sys.stdout.isatty() and not changes_only:
                 redraw(following, _draw_result)
             else:
                 _print_changes(following, format_, guard_formulas)
             return
-        result = plant.query(sql, params, allow_stale=allow_stale)
+        result = plant.query(sql, params, allow_stale=allow_stale, max_rows=max_rows)
     if result.stale:
         print("tickplant: the table cannot reach its stream, so this may be stale", file=sys.stderr)
     if output is None:

@@ -4,7 +4,7 @@ from tickplant.tuples.column cimport Column, Indices
 cdef class Selection:
     cdef list columns
     cdef Indices rows  # None for all of them
-    cdef Indices slots
+    cdef readonly Indices slots
     cdef list gathered
     cdef readonly Py_ssize_t size
     cdef Column column(self, Py_ssize_t index)
@@ -21,4 +21,5 @@ cdef class Delta:
 
 
 cdef Selection new_selection(list columns, Indices rows, Indices slots)
+cpdef Selection selection_of(list columns)
 cdef Delta new_delta(Selection removed, Selection added)

@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport uint32_t
 
-from tickplant.tuples.column cimport new_indices
+from tickplant.tuples.column cimport index_range, new_indices
 
 # One mark per slot, all zero between calls.
 cdef Indices marks = new_indices(0)
@@ -47,6 +47,14 @@ cdef Selection new_selection(list columns, Indices rows, Indices slots):
     cdef Selection selection = Selection.__new__(Selection)
     selection.columns, selection.rows, selection.slots, selection.size = columns, rows, slots, slots.size
     return selection
+
+
+cpdef Selection selection_of(list columns):
+    """The rows of a batch that is in no store."""
+    cdef Py_ssize_t size = (<Column?>columns[0]).size
+    if not all([isinstance(column, Column) and (<Column>column).size == size for column in columns]):
+        raise ValueError("a batch is a list of columns of one size")
+    return new_selection(columns, None, index_range(0, size))
 
 
 @cython.final

@@ -8,19 +8,22 @@ cimport cython
 from libc.math cimport INFINITY, NAN, ldexp
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memmove, memset
+from libc.string cimport memcpy, memmove, memset
 
-from tickplant.tuples.column cimport reallocate, uint128
+from tickplant.tuples.column cimport BLOB, new_column, reallocate
+from tickplant.tuples.text cimport intern, text_data, text_size
+
+from tickplant.tuples.errors import DamageError
 
 cdef extern from *:
     int leading_zeros "__builtin_clzll" (uint64_t value) noexcept
 
-# Three limbs above the greatest finite double count the values that are not finite.
+# Three limbs above the greatest product of two doubles count the values that are not finite.
 cdef enum:
-    FINITE_LIMBS = 33
-    NAN_LIMB = 33
-    ABOVE_LIMB = 34
-    BELOW_LIMB = 35
+    FINITE_LIMBS = 66
+    NAN_LIMB = 66
+    ABOVE_LIMB = 67
+    BELOW_LIMB = 68
 
 
 @cython.final
@@ -58,6 +61,60 @@ cdef class ExactSums:
         cdef uint128 shifted = <uint128>mantissa << (exponent & 63)
         total.limbs[limb - total.first] += sign * <int128><uint64_t>shifted
         total.limbs[limb - total.first + 1] += sign * <int128>(shifted >> 64)
+        return 0
+
+    cdef int add_shifted(self, Py_ssize_t group, uint128 magnitude, int shift, int sign) except -1:
+        """Adds `magnitude << shift`, for sums that are read with `whole`."""
+        cdef ExactSum* total = self.sums + group
+        cdef int limb = shift >> 6
+        if not magnitude:
+            return 0
+        if limb < total.first or limb + 3 > total.first + total.count:
+            widen(total, limb, limb + 3)
+        cdef uint128 low = <uint128><uint64_t>magnitude << (shift & 63), high = (magnitude >> 64) << (shift & 63)
+        cdef int128* limbs = total.limbs + limb - total.first
+        limbs[0] += sign * <int128><uint64_t>low
+        limbs[1] += sign * <int128>((low >> 64) + <uint64_t>high)
+        limbs[2] += sign * <int128>(high >> 64)
+        return 0
+
+    cdef int add_undefined(self, Py_ssize_t group, int sign) except -1:
+        return self.add(group, 0x7FF8000000000000LL, sign)
+
+    cdef object whole(self, Py_ssize_t group):
+        """The sum as a Python int and the bits by which to shift it, or None while it holds an undefined value."""
+        cdef ExactSum* total = self.sums + group
+        cdef uint64_t[FINITE_LIMBS + 1] digits
+        cdef int count = max(min(total.count, FINITE_LIMBS - total.first), 0)
+        if holds(total, NAN_LIMB):
+            return None
+        carry_through(total.limbs, count, 1, digits)
+        return int.from_bytes((<char*>digits)[:8 * (count + 1)], "little", signed=True), 64 * total.first
+
+    cdef Column save(self, Indices groups):
+        """Each sum is a byte for the number of its first limb, and then the limbs."""
+        cdef Column saved = new_column(BLOB, 0, groups.size)
+        cdef char[1 + 16 * (BELOW_LIMB + 1)] packed
+        cdef ExactSum* total
+        cdef Py_ssize_t i
+        for i in range(groups.size):
+            total = self.sums + groups.items[i]
+            if total.count:
+                packed[0] = total.first
+                memcpy(packed + 1, total.limbs, total.count * 16)
+                saved.cells.low[i] = intern(packed, 1 + total.count * 16)
+        return saved
+
+    cdef int load(self, Indices groups, Column saved) except -1:
+        cdef Py_ssize_t i, first, count
+        for i in range(groups.size):
+            self.reset(groups.items[i])
+            first, count = <unsigned char>text_data(saved.cells.low[i])[0], text_size(saved.cells.low[i]) // 16
+            if first + count > BELOW_LIMB + 1 or (count and text_size(saved.cells.low[i]) % 16 != 1):
+                raise DamageError("a saved sum is malformed")
+            if count:
+                widen(self.sums + groups.items[i], first, first + count)
+                memcpy(self.sums[groups.items[i]].limbs, text_data(saved.cells.low[i]) + 1, count * 16)
         return 0
 
     cdef void reset(self, Py_ssize_t group) noexcept:

@@ -10,6 +10,6 @@ cdef class Expression:
     cdef Column blank(self, Py_ssize_t size)
 
 
-cdef list evaluate_all(list expressions, Selection rows)
+cpdef list evaluate_all(list expressions, Selection rows)
 cdef int inherit_nulls(Column result, Column operand) except -1
 cdef Indices rows_where(Column condition, bint wanted)

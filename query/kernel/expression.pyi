@@ -1,3 +1,4 @@
+from tickplant.query.kernel.delta import Selection
 from tickplant.tuples.column import Column
 from tickplant.tuples.types import Type
 
@@ -12,6 +13,7 @@ class Reference(Expression):
 
 class Constant(Expression):
     def __init__(self, type_: Type, value: Column) -> None: ...
+    def assign(self, value: Column) -> None: ...
 
 class Junction(Expression):
     def __init__(self, operands: list[Expression], decisive: bool) -> None: ...
@@ -27,3 +29,5 @@ class Member(Expression):
 
 class Case(Expression):
     def __init__(self, type_: Type, branches: list[tuple[Expression | None, Expression]]) -> None: ...
+
+def evaluate_all(expressions: list[Expression], rows: Selection) -> list[Column]: ...

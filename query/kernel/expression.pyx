@@ -23,8 +23,8 @@ cdef class Expression:
         return new_column(self.kind, self.scale, size)
 
 
-cdef list evaluate_all(list expressions, Selection rows):
-    return [(<Expression>expression).evaluate(rows) for expression in expressions]
+cpdef list evaluate_all(list expressions, Selection rows):
+    return [(<Expression?>expression).evaluate(rows) for expression in expressions]
 
 
 cdef int inherit_nulls(Column result, Column operand) except -1:
@@ -63,6 +63,10 @@ cdef class Constant(Expression):
 
     def __init__(self, type_, Column value not None):
         super().__init__(type_)
+        self.assign(value)
+
+    def assign(self, Column value not None):
+        """How the clock is set."""
         if value.size != 1 or value.kind != self.kind:
             raise TypeError("a constant is one cell of its type")
         self.value = value

@@ -1,157 +1,102 @@
-"""min, max and the first N rows. All keep every candidate in a heap, so losing the leader costs no rescan."""
+"""min, max, and the aggregates that pick one row's value. Every candidate is in a heap, so a loss costs no rescan."""
 
 cimport cython
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint32_t
 
-from tickplant.query.kernel.delta cimport Delta
+from tickplant.query.kernel.delta cimport Selection
 from tickplant.query.kernel.expression cimport Expression, evaluate_all
-from tickplant.query.kernel.grouping cimport Accumulator, Movement
+from tickplant.query.kernel.grouping cimport Accumulator, Movement, overwrite, take_all
 from tickplant.query.kernel.heaps cimport Heap, Heaps
-from tickplant.query.kernel.keys cimport Keys
-from tickplant.query.kernel.ordering cimport Entry, Order, cell_of_rank, rank_is_exact, ranks_of
-from tickplant.query.kernel.pipeline cimport Operator
-from tickplant.query.kernel.store cimport Store
-from tickplant.tuples.column cimport (
-    IS_NULL, LONG, PRESENT, Column, Indices, clear_cell, copy_cell, new_column, new_indices, push, state_at,
-)
-
-from tickplant.tuples import types
+from tickplant.query.kernel.keys cimport Keys, has_null
+from tickplant.query.kernel.ordering cimport Order, cell_of_rank, rank_is_exact, ranks_of
+from tickplant.tuples.column cimport BOOL, IS_NULL, Column, Indices, copy_cell, new_column
 
 
 @cython.final
 cdef class Extreme(Accumulator):
-    cdef Expression operand
+    """The last of the keys, from the row whose keys are least or greatest. A row with a null key takes no part."""
+
+    cdef list keys
     cdef bint greatest
     cdef Heaps heaps
-    cdef Column values  # by slot; only if a rank does not hold the whole value
+    cdef Order held  # by slot; None if a rank holds all there is to a row
+    cdef Order best  # by group, of the settled rows
+    cdef Column has_best
 
-    def __init__(self, Expression operand not None, bint greatest):
-        self.type, self.operand, self.greatest = operand.type, operand, greatest
-        self.values = None if rank_is_exact(operand.kind) else operand.blank(0)
-        self.heaps = Heaps(None if self.values is None else Order([self.values], [greatest]))
+    def __init__(self, list keys not None, bint greatest):
+        cdef Expression value = keys[len(keys) - 1]
+        self.type, self.keys, self.greatest = value.type, keys, greatest
+        self.best, self.has_best = self.new_order(), new_column(BOOL, 0, 0)
+        self.held = None if len(keys) == 1 and rank_is_exact(value.kind) else self.new_order()
+        self.heaps = Heaps(self.held)
+
+    cdef Order new_order(self):
+        return Order([(<Expression?>key).blank(0) for key in self.keys], [self.greatest] * len(self.keys))
 
     cdef int apply(self, Movement movement) except -1:
-        cdef Column given = self.operand.evaluate(movement.added), ranks = ranks_of(given, self.greatest)
+        cdef Keys given = Keys(evaluate_all(self.keys, movement.added))
+        cdef Column ranks = ranks_of(given.columns[0], self.greatest)
         cdef Py_ssize_t i, row
         cdef uint32_t slot
         self.heaps.cover(movement.group_extent, movement.slot_extent)
-        if self.values is not None:
-            self.values.cover(movement.slot_extent)
+        if self.held is not None:
+            self.held.prepare(given.columns, movement.slot_extent)
         for i in range(movement.leaving.size):
             row = movement.leaving.items[i]
             self.drop(movement.removed_groups.items[row], movement.removed.slots.items[row])
-        for row in range(given.size):
+        for row in range(ranks.size):
             slot = movement.added.slots.items[row]
-            if state_at(&given.cells, row) != PRESENT:
+            if has_null(given, row):
                 self.drop(movement.added_groups.items[row], slot)
                 continue
-            if self.values is not None:
-                copy_cell(&self.values.cells, slot, &given.cells, row)
+            if self.held is not None:
+                self.held.copy_row(slot, given, row)
             self.heaps.put(movement.added_groups.items[row], slot, ranks.cells.low[row])
         return 0
 
     cdef void drop(self, uint32_t group, uint32_t slot) noexcept:
         self.heaps.discard(group, slot)
-        if self.values is not None:
-            clear_cell(&self.values.cells, slot)
+        if self.held is not None:
+            self.held.clear_row(slot)
+
+    cdef int settle(self, Selection rows, Indices groups, Py_ssize_t group_extent) except -1:
+        cdef Keys given = Keys(evaluate_all(self.keys, rows))
+        cdef Py_ssize_t row
+        cdef uint32_t group
+        self.heaps.cover(group_extent, 0)
+        self.best.prepare(given.columns, group_extent)
+        self.has_best.cover(group_extent)
+        for row in range(rows.size):
+            group = groups.items[row]
+            if has_null(given, row) or (self.has_best.cells.low[group] and self.best.compare_with(group, given, row) <= 0):
+                continue
+            self.best.copy_row(group, given, row)
+            self.has_best.cells.low[group] = True
+        return 0
 
     cdef Column result(self, Indices groups):
-        cdef Column result = self.operand.blank(groups.size)
-        cdef Py_ssize_t i
+        cdef Column result = new_column(self.type.kind, self.type.scale, groups.size)
+        cdef Keys leaders = Keys([result]) if self.held is None else self.held.keys
+        cdef Py_ssize_t i, last = len(self.keys) - 1
+        cdef uint32_t group, leader = 0
         cdef Heap* heap
         for i in range(groups.size):
-            heap = self.heaps.heaps + groups.items[i]
-            if heap.size == 0:
+            group = groups.items[i]
+            heap = self.heaps.heaps + group
+            if heap.size and self.held is None:
+                leader, result.cells.low[i] = i, cell_of_rank(heap.entries[0].rank, result.kind, self.greatest)
+            elif heap.size:
+                leader = heap.entries[0].row
+                copy_cell(&result.cells, i, leaders.cells[last], leader)
+            if group < self.has_best.size and self.has_best.cells.low[group]:
+                if not heap.size or self.best.compare_with(group, leaders, leader) < 0:
+                    copy_cell(&result.cells, i, self.best.keys.cells[last], group)
+            elif not heap.size:
                 result.set_state(i, IS_NULL)
-            elif self.values is None:
-                result.cells.low[i] = cell_of_rank(heap.entries[0].rank, result.kind, self.greatest)
-            else:
-                copy_cell(&result.cells, i, &self.values.cells, heap.entries[0].row)
         return result
 
+    cdef list save(self, Indices groups):
+        return take_all([self.has_best, *self.best.keys.columns], groups)
 
-@cython.final
-cdef class Top(Operator):
-    """The first rows in an order that has no ties. Its rows are the source's, with the source's slot as their key."""
-
-    cdef Store source
-    cdef list keys
-    cdef Py_ssize_t limit
-    cdef Order order
-    # The worst row inside and the best outside are on top, to be exchanged. Ranks inside are complemented.
-    cdef Heaps inside, outside
-
-    def __init__(self, Store source not None, list keys not None, list descending not None, Py_ssize_t limit):
-        self.store = Store([*source.types, types.LONG], (len(source.types),))
-        self.source, self.keys, self.limit = source, keys, limit
-        self.order = Order([(<Expression?>key).blank(0) for key in keys], descending)
-        self.inside, self.outside = Heaps(self.order, True), Heaps(self.order)
-
-    cdef Delta apply(self, Delta delta):
-        cdef Indices affected = new_indices(0)
-        if not delta.is_empty():
-            self.inside.cover(1, self.source.extent)
-            self.outside.cover(1, self.source.extent)
-            self.take_away(delta.gone().slots, affected)
-            self.take_in(delta, affected)
-            self.exchange(affected)
-        if affected.size:
-            self.publish(affected)
-        return self.store.commit()
-
-    cdef int take_away(self, Indices slots, Indices affected) except -1:
-        cdef Py_ssize_t i
-        for i in range(slots.size):
-            if self.inside.places.items[slots.items[i]]:
-                push(affected, slots.items[i])
-            self.inside.discard(0, slots.items[i])
-            self.outside.discard(0, slots.items[i])
-        return 0
-
-    cdef int take_in(self, Delta delta, Indices affected) except -1:
-        cdef Keys keys = Keys(evaluate_all(self.keys, delta.added))
-        cdef Column ranks = ranks_of(keys.columns[0], self.order.descending[0])
-        cdef Py_ssize_t row
-        cdef uint32_t slot
-        self.order.prepare(keys.columns, self.source.extent)
-        for row in range(ranks.size):
-            slot = delta.added.slots.items[row]
-            self.order.copy_row(slot, keys, row)
-            if self.inside.places.items[slot]:
-                self.inside.put(0, slot, ~<uint64_t>ranks.cells.low[row])
-                push(affected, slot)
-            else:
-                self.outside.put(0, slot, ranks.cells.low[row])
-        return 0
-
-    cdef int exchange(self, Indices affected) except -1:
-        cdef Entry best, worst
-        while self.outside.heaps.size and self.limit:
-            best = self.outside.heaps.entries[0]
-            if self.inside.heaps.size == self.limit:
-                worst = self.inside.heaps.entries[0]
-                if self.order.compare(best.row, worst.row) >= 0:
-                    break
-                self.inside.discard(0, worst.row)
-                self.outside.put(0, worst.row, ~worst.rank)
-                push(affected, worst.row)
-            self.outside.discard(0, best.row)
-            self.inside.put(0, best.row, ~best.rank)
-            push(affected, best.row)
-        return 0
-
-    cdef int publish(self, Indices affected) except -1:
-        cdef Indices entered = new_indices(affected.size), left = new_indices(affected.size)
-        cdef Py_ssize_t i
-        for i in range(affected.size):
-            push(entered if self.inside.places.items[affected.items[i]] else left, affected.items[i])
-        self.store.delete([slot_column(left)])
-        return self.store.upsert([(<Column>column).take(entered) for column in self.source.columns] + [slot_column(entered)])
-
-
-cdef Column slot_column(Indices slots):
-    cdef Column column = new_column(LONG, 0, slots.size)
-    cdef Py_ssize_t i
-    for i in range(slots.size):
-        column.cells.low[i] = slots.items[i]
-    return column
+    cdef int load(self, Indices groups, list saved) except -1:
+        return overwrite([self.has_best, *self.best.keys.columns], groups, saved)

@@ -15,4 +15,12 @@ cdef class Movement:
 cdef class Accumulator:
     cdef readonly object type
     cdef int apply(self, Movement movement) except -1
+    cdef int settle(self, Selection rows, Indices groups, Py_ssize_t group_extent) except -1
     cdef Column result(self, Indices groups)
+    cdef list save(self, Indices groups)
+    cdef int load(self, Indices groups, list saved) except -1
+
+
+cdef int check_saved(list saved, list models, Py_ssize_t size) except -1
+cdef list take_all(list columns, Indices rows)
+cdef int overwrite(list columns, Indices groups, list saved) except -1

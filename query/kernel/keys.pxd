@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t
 
-from tickplant.tuples.column cimport Cells, Indices, same_cell
+from tickplant.tuples.column cimport Cells, Indices, same_cell, state_at
 
 cdef extern from *:
     void prefetch "__builtin_prefetch" (const void* address) noexcept nogil
@@ -21,6 +21,14 @@ cdef class KeyIndex:
     cdef Keys probe(self, list columns)
     cdef int insert(self, Keys probe, Py_ssize_t row, uint32_t slot) except -1
     cdef void remove(self, uint32_t slot) noexcept
+
+
+cdef inline bint has_null(Keys keys, Py_ssize_t row) noexcept:
+    cdef Py_ssize_t index
+    for index in range(keys.width):
+        if state_at(keys.cells[index], row):
+            return True
+    return False
 
 
 cdef inline Py_ssize_t find(KeyIndex index, Keys probe, Py_ssize_t row) noexcept:

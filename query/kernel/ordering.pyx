@@ -5,11 +5,11 @@ A rank is 64 bits that order as the value does. It settles most comparisons, and
 
 cimport cython
 from libc.stdint cimport INT64_MAX, INT64_MIN, UINT64_MAX
-from libc.stdlib cimport free, qsort
+from libc.stdlib cimport free
 
 from tickplant.tuples.column cimport (
     DOUBLE, LONG, PRESENT, STRING, WIDE_DECIMAL,
-    Cells, Indices, copy_cell, int128, new_column, new_indices, reallocate, state_at, wide_at,
+    Cells, Indices, clear_cell, copy_cell, int128, new_column, new_indices, reallocate, state_at, wide_at,
 )
 from tickplant.tuples.text cimport compare_texts, text_data, text_size
 
@@ -75,20 +75,24 @@ cdef class Order:
         self.kinds = bytes([column.kind for column in columns])
 
     cdef int compare(self, uint32_t left, uint32_t right) noexcept:
+        return self.compare_with(left, self.keys, right)
+
+    cdef int compare_with(self, uint32_t left, Keys others, uint32_t right) noexcept:
         cdef Py_ssize_t index
         cdef Cells* cells
+        cdef Cells* other
         cdef int128 a, b
         cdef int order
         for index in range(self.keys.width):
-            cells = self.keys.cells[index]
-            if state_at(cells, left) != state_at(cells, right):
+            cells, other = self.keys.cells[index], others.cells[index]
+            if state_at(cells, left) != state_at(other, right):
                 return -1 if state_at(cells, left) == PRESENT else 1
             if cells.is_text:
-                order = compare_texts(cells.low[left], cells.low[right])
+                order = compare_texts(cells.low[left], other.low[right])
             else:
-                a, b = wide_at(cells, left), wide_at(cells, right)
+                a, b = wide_at(cells, left), wide_at(other, right)
                 if (<const char*>self.kinds)[index] == DOUBLE:
-                    a, b = ordered_double(cells.low[left]), ordered_double(cells.low[right])
+                    a, b = ordered_double(cells.low[left]), ordered_double(other.low[right])
                 order = (a > b) - (a < b)
             if order:
                 return -order if (<const char*>self.descending)[index] else order
@@ -108,19 +112,24 @@ cdef class Order:
         for index in range(self.keys.width):
             copy_cell(self.keys.cells[index], to, sources.cells[index], row)
 
+    cdef void clear_row(self, uint32_t row) noexcept:
+        cdef Py_ssize_t index
+        for index in range(self.keys.width):
+            clear_cell(self.keys.cells[index], row)
+
+
+cdef extern from "stdlib.h":
+    # Declared anew, for a comparison that needs the GIL.
+    void qsort(void* base, size_t count, size_t size, int (*compare)(const void*, const void*) noexcept)
 
 # qsort passes no context. The GIL is held throughout a sort.
 cdef Order sorting
 
 
-cdef int compare_entries(const void* left, const void* right) noexcept nogil:
+cdef int compare_entries(const void* left, const void* right) noexcept:
     if (<Entry*>left).rank != (<Entry*>right).rank:
         return -1 if (<Entry*>left).rank < (<Entry*>right).rank else 1
-    return (<int (*)(uint32_t, uint32_t) noexcept nogil>compare_rows)((<Entry*>left).row, (<Entry*>right).row)
-
-
-cdef int compare_rows(uint32_t left, uint32_t right) noexcept:
-    return sorting.compare(left, right)
+    return sorting.compare((<Entry*>left).row, (<Entry*>right).row)
 
 
 def sort_batch(list columns not None, order):

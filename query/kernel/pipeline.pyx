@@ -2,15 +2,18 @@
 
 cimport cython
 
-from tickplant.query.kernel.delta cimport Selection, new_delta, new_selection
+from tickplant.query.kernel.delta cimport new_delta, selection_of
 from tickplant.query.kernel.expression cimport Expression, evaluate_all, rows_where
-from tickplant.tuples.column cimport Column, index_range
 
 
 cdef class Operator:
     """One that keeps state holds its output in `store`, where snapshots read it."""
 
     cdef Delta apply(self, Delta delta):
+        raise NotImplementedError
+
+    cdef Delta settle(self, Selection rows):
+        """Takes in rows that will never be removed, and so need no slots."""
         raise NotImplementedError
 
 
@@ -24,7 +27,7 @@ cdef class Filter(Operator):
     cdef Delta apply(self, Delta delta):
         return new_delta(self.keep(delta.removed), self.keep(delta.added))
 
-    cdef Selection keep(self, Selection rows):
+    cpdef Selection keep(self, Selection rows):
         return rows.take(rows_where(self.condition.evaluate(rows), True)) if rows.size else rows
 
 
@@ -36,7 +39,7 @@ cdef class Pipeline:
     cdef readonly Store last_store
     cdef list operators, after_last_store, outputs, key_outputs
     cdef Py_ssize_t filled, extent_seen
-    cdef readonly bint is_filled
+    cdef public bint is_filled
 
     def __init__(self, Store source not None, list operators not None, list outputs not None, tuple key not None):
         cdef Operator operator
@@ -63,7 +66,22 @@ cdef class Pipeline:
         if not self.is_filled:
             run(self.operators, delta.below(self.filled))
             return None, None
-        delta = run(self.operators, delta)
+        return self.project(run(self.operators, delta))
+
+    def settle(self, Selection rows not None):
+        """Like `apply`, for rows that are in the result for good and that the source does not keep."""
+        cdef Operator operator
+        for index, operator in enumerate(self.operators):
+            if operator.store is not None:
+                return self.project(run(self.operators[index + 1:], operator.settle(rows)))
+            rows = (<Filter?>operator).keep(rows)
+        return None, evaluate_all(self.outputs, rows) if rows.size else None
+
+    def resume(self, Operator first not None, Delta delta not None):
+        """Like `apply`, for a change that one of the operators has made by itself."""
+        return self.project(run(self.operators[self.operators.index(first) + 1:], delta))
+
+    cdef tuple project(self, Delta delta):
         cdef Selection gone = delta.gone() if delta.removed.size else delta.removed
         return (
             evaluate_all(self.key_outputs, gone) if gone.size else None,
@@ -77,10 +95,7 @@ cdef class Pipeline:
 
 def rows_that_pass(list columns not None, Filter filter not None):
     """Filters a batch that is in no store."""
-    cdef Py_ssize_t size = (<Column?>columns[0]).size
-    if not all([(<Column?>column).size == size for column in columns]):
-        raise ValueError("a batch is a list of columns of one size")
-    return filter.keep(new_selection(columns, None, index_range(0, size))).batch()
+    return filter.keep(selection_of(columns)).batch()
 
 
 cdef Delta from_nothing(Store store, Py_ssize_t start, Py_ssize_t stop):

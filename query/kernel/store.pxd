@@ -15,12 +15,18 @@ cdef class Store:
     cdef bint null_keeps_value
     cdef uint8_t* flags
     cdef KeyIndex index
-    cdef Indices free_slots
+    cdef Indices free_slots  # None if the slots are another store's
     cdef Indices touched
     cdef Indices replaced
     cdef list before
 
-    cpdef int upsert(self, list columns) except -1
+    cpdef Indices upsert(self, list columns)
+    cdef int write(self, Indices slots, list columns) except -1
+    cpdef int remove(self, Indices slots) except -1
+    cdef Selection select(self, Indices slots)
+    cdef bint is_live(self, Py_ssize_t slot) noexcept
+    cdef int borrow_slots(self, Py_ssize_t extent) except -1
+    cdef int grow(self, Py_ssize_t extent) except -1
     cpdef int delete(self, list keys) except -1
     cpdef Delta commit(self, bint skip_unchanged=*)
     cpdef Selection rows(self, Py_ssize_t start=*, Py_ssize_t stop=*)
@@ -30,3 +36,6 @@ cdef class Store:
     cdef bint set_live(self, Py_ssize_t slot, bint live) noexcept
     cdef Py_ssize_t allocate(self) except -1
     cdef int begin(self) except -1
+
+
+cdef Column slot_column(Indices slots)

@@ -8,7 +8,7 @@ from libc.string cimport memset
 from tickplant.query.kernel.delta cimport new_delta, new_selection
 from tickplant.query.kernel.keys cimport Keys, find
 from tickplant.tuples.column cimport (
-    BOOL, IS_NULL, OMITTED, clear_cell, copy_cell, new_column, new_indices, push, reallocate, same_cell,
+    BOOL, IS_NULL, LONG, OMITTED, clear_cell, copy_cell, new_column, new_indices, push, reallocate, same_cell,
 )
 
 cdef enum:
@@ -35,18 +35,24 @@ cdef class Store:
     def __dealloc__(self):
         free(self.flags)
 
-    cpdef int upsert(self, list columns) except -1:
-        """An omitted cell keeps the stored value."""
+    cpdef Indices upsert(self, list columns):
+        """An omitted cell keeps the stored value. Returns each row's slot."""
         cdef Py_ssize_t i, count = check_batch(columns, self.columns)
-        cdef Indices slots, fresh = new_indices(0)
+        cdef Indices slots
         if self.index is None:
             slots = new_indices(count)
             for i in range(count):
                 push(slots, self.allocate())
         else:
             slots = self.locate([columns[index] for index in self.key])
+        self.write(slots, columns)
+        return slots
+
+    cdef int write(self, Indices slots, list columns) except -1:
+        cdef Indices fresh = new_indices(0)
+        cdef Py_ssize_t i
         self.touch(slots)
-        for i in range(count):
+        for i in range(slots.size):
             if self.set_live(slots.items[i], True):
                 push(fresh, slots.items[i])
         for i in range(len(columns)):
@@ -69,10 +75,22 @@ cdef class Store:
             slot = find(self.index, probe, row)
             if slot >= 0:
                 push(slots, slot)
-        return delete_slots(self, slots)
+        return self.remove(slots)
+
+    cpdef int remove(self, Indices slots) except -1:
+        """A slot keeps its key until the commit, so that a key deleted and written again counts as updated."""
+        cdef Indices live = new_indices(slots.size)
+        cdef Py_ssize_t i
+        for i in range(slots.size):
+            if self.is_live(slots.items[i]):
+                push(live, slots.items[i])
+        self.touch(live)
+        for i in range(live.size):
+            self.set_live(live.items[i], False)
+        return 0
 
     def clear(self):
-        delete_slots(self, self.rows().slots)
+        self.remove(self.rows().slots)
 
     cpdef Delta commit(self, bint skip_unchanged=False):
         cdef Selection removed = new_selection(self.before, None, self.replaced)
@@ -89,7 +107,7 @@ cdef class Store:
             if not self.flags[slot]:
                 release_slot(self, slot)
         self.begin()
-        return new_delta(removed, new_selection(self.columns, added, added))
+        return new_delta(removed, self.select(added))
 
     cpdef Selection rows(self, Py_ssize_t start=0, Py_ssize_t stop=-1):
         """The rows in a range of slots."""
@@ -99,7 +117,17 @@ cdef class Store:
         for slot in range(start, stop):
             slots.items[slots.size] = slot
             slots.size += self.flags[slot] & LIVE
+        return self.select(slots)
+
+    def everything(self):
+        """The change from no rows to these."""
+        return new_delta(self.rows(0, 0), self.rows())
+
+    cdef Selection select(self, Indices slots):
         return new_selection(self.columns, slots, slots)
+
+    cdef bint is_live(self, Py_ssize_t slot) noexcept:
+        return slot < self.extent and self.flags[slot] & LIVE
 
     cdef Column contains(self, list keys):
         cdef Keys probe = self.index.probe(keys)
@@ -150,12 +178,21 @@ cdef class Store:
         return True
 
     cdef Py_ssize_t allocate(self) except -1:
-        cdef Py_ssize_t capacity
         if self.free_slots.size:
             self.free_slots.size -= 1
             return self.free_slots.items[self.free_slots.size]
-        if self.extent == self.capacity:
-            capacity = self.capacity + max(16, self.capacity // 16)
+        self.grow(self.extent + 1)
+        return self.extent - 1
+
+    cdef int borrow_slots(self, Py_ssize_t extent) except -1:
+        """For a keyless store whose rows stand beside those of another, and are put in place with `write`."""
+        self.free_slots = None
+        return self.grow(max(extent, self.extent))
+
+    cdef int grow(self, Py_ssize_t extent) except -1:
+        cdef Py_ssize_t capacity
+        if extent > self.capacity:
+            capacity = extent + max(16, extent // 16)
             if capacity > MAX_SLOTS:
                 raise MemoryError(f"a table holds at most {MAX_SLOTS:,} rows")
             for column in self.columns:
@@ -163,8 +200,8 @@ cdef class Store:
             self.flags = <uint8_t*>reallocate(self.flags, capacity)
             memset(self.flags + self.capacity, 0, capacity - self.capacity)
             self.capacity = capacity
-        self.extent += 1
-        return self.extent - 1
+        self.extent = extent
+        return 0
 
     cdef int begin(self) except -1:
         cdef Column column
@@ -197,21 +234,12 @@ cdef int write_partial(Column target, Indices slots, Indices fresh, Column sourc
     return 0
 
 
-cdef int delete_slots(Store store, Indices slots) except -1:
-    """A slot keeps its key until the commit, so that a key deleted and written again counts as updated."""
-    cdef Py_ssize_t i
-    store.touch(slots)
-    for i in range(slots.size):
-        store.set_live(slots.items[i], False)
-    return 0
-
-
 cdef int release_slot(Store store, uint32_t slot) except -1:
     if store.index is not None:
         store.index.remove(slot)
     for column in store.columns:
         clear_cell(&(<Column>column).cells, slot)
-    return push(store.free_slots, slot)
+    return 0 if store.free_slots is None else push(store.free_slots, slot)
 
 
 cdef Indices mark_unchanged(Store store):
@@ -231,3 +259,12 @@ cdef Indices mark_unchanged(Store store):
         else:
             store.flags[slots.items[i]] |= UNCHANGED
     return changed
+
+
+cdef Column slot_column(Indices slots):
+    """For a store whose key is the slot of a row in another."""
+    cdef Column column = new_column(LONG, 0, slots.size)
+    cdef Py_ssize_t i
+    for i in range(slots.size):
+        column.cells.low[i] = slots.items[i]
+    return column

@@ -4,12 +4,10 @@ cimport cython
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint32_t, uint64_t
 
 from tickplant.query.kernel.arithmetic cimport check_range, quotient
-from tickplant.query.kernel.delta cimport Selection
 from tickplant.query.kernel.exact cimport ExactSums
-from tickplant.query.kernel.expression cimport Expression
-from tickplant.query.kernel.grouping cimport Accumulator, Movement
+from tickplant.query.kernel.grouping cimport Movement, check_saved, overwrite, take_all
 from tickplant.tuples.column cimport (
-    DOUBLE, IS_NULL, LONG, PRESENT, WIDE_DECIMAL,
+    BLOB, DOUBLE, IS_NULL, LONG, PRESENT, WIDE_DECIMAL,
     Column, Indices, int128, new_column, power_of_ten, set_wide, uint128, wide_at,
 )
 
@@ -19,16 +17,18 @@ from tickplant.tuples import types
 cdef class Count(Accumulator):
     """Counts the values that are not null, or with no operand the rows."""
 
-    cdef Expression operand
-    cdef Column counts
-
     def __init__(self, Expression operand):
         self.type, self.operand, self.counts = types.LONG, operand, new_column(LONG, 0, 0)
+        self.state, self.exact_sums = [self.counts], []
 
     cdef int apply(self, Movement movement) except -1:
         self.cover(movement.group_extent)
         self.take_in(movement.removed, movement.removed_groups, -1)
         return self.take_in(movement.added, movement.added_groups, 1)
+
+    cdef int settle(self, Selection rows, Indices groups, Py_ssize_t group_extent) except -1:
+        self.cover(group_extent)
+        return self.take_in(rows, groups, 1)
 
     cdef int take_in(self, Selection rows, Indices groups, int sign) except -1:
         cdef Column values = None if self.operand is None else self.operand.evaluate(rows)
@@ -43,13 +43,26 @@ cdef class Count(Accumulator):
         return self.add(values, groups, sign)
 
     cdef int cover(self, Py_ssize_t groups) except -1:
-        return self.counts.cover(groups)
+        for column in self.state:
+            (<Column>column).cover(groups)
+        for sums in self.exact_sums:
+            (<ExactSums>sums).cover(groups)
+        return 0
 
     cdef int add(self, Column values, Indices groups, int sign) except -1:
         return 0
 
     cdef Column result(self, Indices groups):
         return self.counts.take(groups)
+
+    cdef list save(self, Indices groups):
+        return take_all(self.state, groups) + [(<ExactSums>sums).save(groups) for sums in self.exact_sums]
+
+    cdef int load(self, Indices groups, list saved) except -1:
+        check_saved(saved, self.state + [new_column(BLOB, 0, 0)] * len(self.exact_sums), groups.size)
+        for sums, column in zip(self.exact_sums, saved[len(self.state):]):
+            (<ExactSums>sums).load(groups, column)
+        return overwrite(self.state, groups, saved[:len(self.state)])
 
 
 @cython.final
@@ -67,12 +80,7 @@ cdef class IntegerSum(Count):
         self.type, self.kind = type_, type_.kind
         self.lows = new_column(WIDE_DECIMAL, 0, 0)
         self.highs = new_column(WIDE_DECIMAL, 0, 0) if operand.kind == WIDE_DECIMAL else None
-
-    cdef int cover(self, Py_ssize_t groups) except -1:
-        if self.highs is not None:
-            self.highs.cover(groups)
-        self.lows.cover(groups)
-        return Count.cover(self, groups)
+        self.state += [self.lows] if self.highs is None else [self.lows, self.highs]
 
     cdef int add(self, Column values, Indices groups, int sign) except -1:
         cdef Py_ssize_t row
@@ -115,10 +123,7 @@ cdef class DoubleSum(Count):
     def __init__(self, Expression operand not None, bint mean):
         super().__init__(operand)
         self.type, self.sums, self.mean = types.DOUBLE, ExactSums(), mean
-
-    cdef int cover(self, Py_ssize_t groups) except -1:
-        self.sums.cover(groups)
-        return Count.cover(self, groups)
+        self.exact_sums.append(self.sums)
 
     cdef int add(self, Column values, Indices groups, int sign) except -1:
         cdef Py_ssize_t row

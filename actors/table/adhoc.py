@@ -1,0 +1,54 @@
+"""The process of one query that no table can answer alone: a join, or a query on a stream. It ends with its readers."""
+
+from time import monotonic, time_ns
+from typing import Any
+
+from tickplant.actors.table.server import TableServer
+from tickplant.actors.table.source import QuerySource
+from tickplant.query.derived import DerivedEngine
+from tickplant.query.recipe import Recipe
+from tickplant.transport.server import Handler, Session
+from tickplant.transport.values import unpack_value
+from tickplant.tuples.errors import Error
+
+_FIRST_READER_SECONDS = 30.0
+
+
+class QueryActor(TableServer):
+    def __init__(self, identity: str, inputs: list[Any], settings: dict[str, Any], parameters: bytes) -> None:
+        super().__init__(identity, inputs)
+        self._recipe = Recipe(relations=self._relations, parameters=unpack_value(parameters), **settings)
+        self._error: Error | None = None
+        self._wanted_until = monotonic() + _FIRST_READER_SECONDS
+        self._has_begun = False
+
+    def on_start(self) -> None:
+        self._connect(DerivedEngine(self._recipe, time_ns()))
+
+    def _accept(self, session: Session, hello: dict[str, Any]) -> Handler:
+        if session.conversation != "follow":
+            return super()._accept(session, hello)
+        if self._error is not None:
+            raise self._error
+        if not self._has_begun:
+            self._has_begun, self._wanted_until = True, 0
+            self._follow()
+        table = self._engine.table
+        source = QuerySource(table, table.subscribe_to_rows(), self._upstream, hello)
+        return self._outflow.open(session, hello, source, {"table": self._identity, "layout": table.layout.to_wire()})
+
+    def _step(self) -> None:
+        if self._error is None:
+            try:
+                super()._step()
+            except Error as error:
+                # The readers get it, since a restart would only meet it again.
+                self._error = error
+                self._engine.table.fail(error)
+                self._serve()
+
+    def _serve(self) -> None:
+        super()._serve()
+        if not self._outflow.outlets and monotonic() > self._wanted_until:
+            self._wanted_until = float("inf")
+            self.stop()

@@ -1,0 +1,44 @@
+"""Fetching the snapshot that a stream keeps for a table whose early rows it no longer has."""
+
+from collections.abc import Callable
+
+from tickplant.actors.table.feeds import StreamFeed
+from tickplant.client.answers import item_to_piece
+from tickplant.query.changes import Piece
+from tickplant.transport.follower import Follower
+from tickplant.transport.reactor import Reactor
+
+
+class Bases:
+    """Each stream's base is the whole table, so the newest serves for all."""
+
+    def __init__(
+        self, reactor: Reactor, table: str, feeds: list[StreamFeed], on_done: Callable[[list[Piece]], None]
+    ) -> None:
+        self._reactor, self._table, self._feeds, self._on_done = reactor, table, list(feeds), on_done
+        self._newest: list[Piece] = []
+        self._arriving: list[Piece] = []
+        self._follower: Follower | None = None
+        self._ask_next()
+
+    def _ask_next(self) -> None:
+        if not self._feeds:
+            self._follower, newest, self._newest, self._arriving = None, self._newest, [], []
+            self._on_done(newest)
+            return
+        self._follower = Follower(lambda: {"base": self._table}, lambda: self._reactor.soon(self._drain))
+        self._feeds.pop().link.begin(self._follower, None)
+
+    def _drain(self) -> None:
+        while self._follower is not None and (item := self._follower.take()) is not None:
+            if item[0][0] == "welcome":
+                self._arriving = []
+            elif item[0][0] == "data":
+                self._arriving.append(item_to_piece(*item))
+            elif item[0][0] == "end":
+                self._newest = max(self._newest, self._arriving, key=_rows_covered)
+                self._ask_next()
+
+
+def _rows_covered(base: list[Piece]) -> int:
+    return sum(position[3] for position in base[-1].position) if base else -1

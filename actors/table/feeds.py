@@ -1,0 +1,101 @@
+"""A table's inputs, each a stream's records or another table's changes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tickplant.client.answers import item_to_piece
+from tickplant.client.track import Track
+from tickplant.query.changes import COMPLETE, Piece, Place
+from tickplant.query.layout import Relation
+from tickplant.transport.follower import Follower
+from tickplant.transport.link import Link
+from tickplant.tuples.errors import NotFoundError
+from tickplant.tuples.position import Position
+
+# A message costs about as much as this many of its bytes do.
+_BYTES_PER_MESSAGE = 1024
+
+
+class Feed:
+    follower: Follower
+
+    def __init__(self, link: Link, identity: str) -> None:
+        self.link, self.identity = link, identity
+        # None until the engine has been given the input as it was at some position, and again in mid-change.
+        self.position: Place | None = None
+        self.upstream_trouble: tuple[str, bool] | None = None
+
+    @property
+    def trouble(self) -> tuple[str, bool] | None:
+        """Why new rows are out of reach, and whether that is because an actor has failed."""
+        return self.upstream_trouble if self.link.is_open else (self.link.trouble, self.link.has_failed_target)
+
+    def begin(self, position: Place) -> None:
+        self.link.begin(self.follower, None)
+
+    def take(self) -> int:
+        """Gives the engine one message, and returns its weight in bytes."""
+        raise NotImplementedError
+
+    def _check(self, identity: str) -> None:
+        if identity != self.identity:
+            raise NotFoundError(f"{self.link.target} has been dropped")
+
+
+class StreamFeed(Feed):
+    def __init__(
+        self,
+        link: Link,
+        identity: str,
+        relation: Relation,
+        append: Callable[..., None],
+        options: dict[str, Any],
+        on_news: Callable[[], None],
+    ) -> None:
+        super().__init__(link, identity)
+        self._fields, self._append = relation.layout.fields[:-1], append
+        self._track = Track(None, options, on_news)
+        self.follower = self._track.follower
+        self.rows_taken = self.records_taken = 0
+
+    @property
+    def has_begun(self) -> bool:
+        return self._track.schema is not None
+
+    def begin(self, position: Place) -> None:
+        if own := [Position._make(each) for each in position if each[0] == self.identity]:
+            self._track.start, self.position = own, tuple(own)
+        super().begin(position)
+
+    def take(self) -> int:
+        batch, weight = self._track.take() or [], _BYTES_PER_MESSAGE
+        if self._track.schema is not None:
+            self.position = (position := self._track.position,)
+            self._check(position.identity)
+        for rows in batch:
+            self._append(rows.decode(self._fields), rows.first_row, rows.commit_time, rows.is_delete)
+            weight += len(rows.payload) + _BYTES_PER_MESSAGE
+            self.rows_taken += rows.size
+        self.records_taken += len(batch)
+        return weight
+
+
+class TableFeed(Feed):
+    def __init__(
+        self, link: Link, identity: str, receive: Callable[[Piece], None], on_news: Callable[[], None]
+    ) -> None:
+        super().__init__(link, identity)
+        self._receive = receive
+        self.follower = Follower(lambda: {"rows": True}, on_news)
+
+    def take(self) -> int:
+        head, body = self.follower.take() or ([None], b"")
+        if head[0] == "welcome":
+            self._check(head[1]["table"])
+            self.upstream_trouble = None
+        elif head[0] == "trouble":
+            self.upstream_trouble = head[1] and tuple(head[1])
+        elif head[0] == "data":
+            self._receive(piece := item_to_piece(head, body))
+            self.position = piece.position if piece.flags & COMPLETE else None
+        return len(body) + _BYTES_PER_MESSAGE

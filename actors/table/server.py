@@ -1,0 +1,85 @@
+"""What the processes of tables and of single queries share: inputs go to an engine, and its rows to readers."""
+
+from functools import partial
+from time import monotonic, time_ns
+from typing import Any
+
+from tickplant.actors.table.feeds import Feed, StreamFeed, TableFeed
+from tickplant.actors.table.upstream import Upstream
+from tickplant.query.derived import DerivedEngine
+from tickplant.query.engine import Engine
+from tickplant.query.layout import Relation
+from tickplant.supervision.actor import ProcessActor
+from tickplant.transport.link import Link
+from tickplant.transport.outflow import Outflow
+from tickplant.transport.reactor import Timer
+
+_CHECK_SECONDS = 0.25
+_TICK_SECONDS = 0.02
+# A join's commit may repair many rows. After one that took this long, as long again is spent taking input.
+_SLOW_COMMIT_SECONDS = 0.05
+
+
+class TableServer(ProcessActor):
+    def __init__(self, identity: str, inputs: list[tuple[str, str, list[Any]]]) -> None:
+        """An input is an actor's name, its identity and its relation."""
+        super().__init__()
+        self._identity, self._inputs = identity, [(name, id_, Relation.from_wire(wire)) for name, id_, wire in inputs]
+        self._relations = [relation for _, _, relation in self._inputs]
+        self._reactor = self._host.reactor
+        self._outflow = Outflow(lambda: self._reactor.soon(self._serve))
+        self._next_step: Timer | None = None
+        self._rest_until = 0.0
+
+    def _connect(self, engine: Engine) -> None:
+        self._engine = engine
+        self._derived = derived = engine if isinstance(engine, DerivedEngine) else None
+        self._lateness = None if derived is None else derived.lateness
+        self._tables = [engine.table] if self._lateness is None else [engine.table, self._lateness.table]
+        feeds: list[Feed] = []
+        for index, (name, identity, relation) in enumerate(self._inputs):
+            link, on_news = Link(self._reactor, self._host.url, name), partial(self._reactor.soon, self._step)
+            if derived is None or relation.is_stream:
+                scan = {} if derived is None else derived.scan
+                feeds.append(StreamFeed(link, identity, relation, partial(engine.append, index), scan, on_news))
+            else:
+                feeds.append(TableFeed(link, identity, partial(derived.receive, index), on_news))
+        self._streams = [feed for feed in feeds if isinstance(feed, StreamFeed)]
+        self._upstream = Upstream(feeds, None if self._lateness is None else self._lateness.laggard)
+        # Queries that wait for a source have deadlines to keep.
+        self._reactor.every(_CHECK_SECONDS, self._serve)
+
+    def _follow(self) -> None:
+        for feed in self._upstream.feeds:
+            feed.begin(self._engine.table.position)
+        self._reactor.soon(self._step)
+
+    def _step(self) -> None:
+        with self._host.pulse:
+            if self._upstream.take():
+                self._reactor.soon(self._step)
+            if (position := self._upstream.position) is not None and (started := monotonic()) >= self._rest_until:
+                self._engine.commit(position, time_ns())
+                self._upstream.note_commit()
+                if len(self._inputs) > 1 and (taken := monotonic() - started) > _SLOW_COMMIT_SECONDS:
+                    self._rest_until = monotonic() + taken
+                self._host.pulse.set_row(sum([each[3] for each in position]))
+                self._on_commit()
+        self._serve()
+
+    def _on_commit(self) -> None:
+        pass
+
+    def _serve(self) -> None:
+        is_timed = self._derived is not None and self._derived.needs_clock
+        for table in self._tables:
+            if table.fill():
+                self._reactor.soon(self._serve)
+            is_timed |= table.needs_clock
+        self._outflow.pump()
+        if self._next_step is None and (is_timed or self._upstream.is_dirty):
+            self._next_step = self._reactor.after(_TICK_SECONDS, self._tick)
+
+    def _tick(self) -> None:
+        self._next_step = None
+        self._step()

@@ -1,0 +1,67 @@
+"""Processes for the queries that no table can answer alone. Readers of the same live query share one."""
+
+from itertools import count
+from typing import Any
+
+from tickplant.node.inputs import Inputs
+from tickplant.node.pending import is_down
+from tickplant.supervision.directory import Directory
+from tickplant.supervision.specs import ChildSpec, Restart
+from tickplant.supervision.tree import Worker
+from tickplant.transport.reactor import Reactor
+from tickplant.transport.values import pack_value, unpack_value
+from tickplant.tuples.errors import QueryError
+
+QUERY_ACTOR = "tickplant.actors.table:QueryActor"
+MAX_QUERY_PROCESSES = 128
+
+# A query that has failed stays in the status for this long, and its readers are told so.
+_FAILED_SECONDS = 30.0
+
+
+class Queries:
+    def __init__(self, inputs: Inputs, directory: Directory, reactor: Reactor) -> None:
+        self._inputs, self._directory, self._reactor = inputs, directory, reactor
+        self._workers: dict[bytes, Worker] = {}
+        self._numbers = count(1)
+
+    def actor_for(self, hello: dict[str, Any]) -> str:
+        sql, tree = hello.get("sql"), self._directory.tree
+        if table := self._inputs.table_for(sql):  # type: ignore[arg-type]
+            return table
+        actors = self._inputs.resolve(str(sql))
+        inputs = self._inputs.describe(actors)
+        settings = {"sql": sql, "once": bool(hello["once"]), "max_rows": int(hello["max_rows"])}
+        arguments = pack_value([["+".join(each[1] for each in inputs), inputs, settings, hello["params"]], {}])
+        key = arguments + bytes(hello["ticket"])
+        worker = self._workers.get(key)
+        if worker is None or tree.by_name.get(worker.name) is not worker or worker.state in ("stopping", "stopped"):
+            self._inputs.check(actors, settings | {"parameters": dict(unpack_value(hello["params"]))})
+            if len(self._workers) >= MAX_QUERY_PROCESSES:
+                raise QueryError(
+                    f"{MAX_QUERY_PROCESSES} joins and queries on streams are running already; "
+                    "make tables of those that last, with create_table(name, query=...)"
+                )
+            spec = ChildSpec(QUERY_ACTOR, arguments, Restart.TRANSIENT)
+            worker = self._workers[key] = Worker(f"query/{next(self._numbers)}", spec)
+            tree.add(worker)
+            self._directory.when(lambda: self._has_ended(key, worker))
+        return worker.name
+
+    def _has_ended(self, key: bytes, worker: Worker) -> bool:
+        def forget() -> None:
+            if self._workers.get(key) is worker:
+                del self._workers[key]
+            if self._directory.tree.by_name.get(worker.name) is worker:
+                self._directory.tree.stop(worker)
+                self._directory.when(lambda: is_down(worker) and self._remove(worker))
+
+        if worker.state not in ("stopped", "failed"):
+            return False
+        self._reactor.after(_FAILED_SECONDS if worker.has_failed else 0, forget)
+        return True
+
+    def _remove(self, worker: Worker) -> bool:
+        if self._directory.tree.by_name.get(worker.name) is worker:
+            self._directory.remove(worker)
+        return True

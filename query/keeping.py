@@ -1,0 +1,40 @@
+"""Tables that keep only their last rows, or a span of time."""
+
+from dataclasses import dataclass
+
+from tickplant.query.kernel.ageing import Oldest, Progress
+from tickplant.query.kernel.store import Store
+from tickplant.query.timing import EARLIEST, LATEST
+from tickplant.tuples.column import Indices
+
+
+@dataclass(frozen=True)
+class Keep:
+    rows: int | None = None
+    # In nanoseconds, back from the newest time in the stream; and the column that is held against that.
+    span: int | None = None
+    time: int | None = None
+
+
+class Keeper:
+    """What it removes depends on the log alone, never on the clock, so a table that is rebuilt comes out the same."""
+
+    def __init__(self, store: Store, keep: Keep) -> None:
+        self.keep = keep
+        self.progress = Progress()
+        self._by_arrival = None if keep.rows is None else Oldest(store, len(store.types) - 1)
+        self._by_time = None if keep.span is None or keep.time is None else Oldest(store, keep.time)
+
+    @property
+    def horizon(self) -> int:
+        return EARLIEST if self.keep.span is None else self.progress.before(self.keep.span)
+
+    def note(self, written: Indices) -> None:
+        for oldest in filter(None, (self._by_arrival, self._by_time)):
+            oldest.note(written)
+
+    def trim(self) -> None:
+        if self._by_time is not None:
+            self._by_time.remove(LATEST, self.horizon)
+        if self._by_arrival is not None and self.keep.rows is not None:
+            self._by_arrival.remove(self.keep.rows, EARLIEST)

@@ -1,0 +1,14 @@
+from tickplant.query.kernel.expression import Expression
+from tickplant.query.kernel.pipeline import Operator
+from tickplant.query.kernel.store import Store
+from tickplant.tuples.column import Indices
+
+class Subset(Operator):
+    def spent_slots(self) -> Indices: ...
+
+class Top(Subset):
+    def __init__(self, source: Store, keys: list[Expression], descending: list[bool], limit: int) -> None: ...
+
+class Window(Subset):
+    def __init__(self, source: Store, time: Expression, sticky: bool) -> None: ...
+    def move_to(self, earliest: int, latest: int) -> None: ...

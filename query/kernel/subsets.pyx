@@ -1,0 +1,171 @@
+"""Operators that pass some of their source's rows: the first N, and those within a span of time."""
+
+cimport cython
+from libc.stdint cimport INT64_MIN, int64_t, uint32_t, uint64_t
+
+from tickplant.query.kernel.delta cimport Delta, Selection
+from tickplant.query.kernel.expression cimport Expression, evaluate_all
+from tickplant.query.kernel.heaps cimport Heaps
+from tickplant.query.kernel.keys cimport Keys
+from tickplant.query.kernel.ordering cimport Entry, Order, cell_of_rank, ranks_of
+from tickplant.query.kernel.pipeline cimport Operator
+from tickplant.query.kernel.store cimport Store, slot_column
+from tickplant.tuples.column cimport PRESENT, TIMESTAMP, Column, Indices, new_indices, push, state_at
+
+from tickplant.tuples import types
+
+
+cdef class Subset(Operator):
+    """Its rows are copies of the source's, with the source's slot as their key. Those outside may yet come in."""
+
+    cdef Store source
+    cdef Heaps inside, outside
+    cdef Indices affected
+
+    def __init__(self, Store source not None):
+        self.source, self.store = source, Store([*source.types, types.LONG], (len(source.types),))
+
+    cdef Delta apply(self, Delta delta):
+        cdef Indices gone = delta.gone().slots
+        cdef Py_ssize_t i
+        self.affected = new_indices(0)
+        self.inside.cover(1, self.source.extent)
+        self.outside.cover(1, self.source.extent)
+        for i in range(gone.size):
+            self.drop(gone.items[i])
+        if delta.added.size:
+            self.take_in(delta)
+        self.exchange()
+        if self.affected.size:
+            self.publish()
+        return self.store.commit()
+
+    def spent_slots(self):
+        """The source's rows that can never come in, provided that the source only grows."""
+        cdef Indices slots = self.source.rows().slots, spent = new_indices(0)
+        cdef Py_ssize_t i
+        for i in range(slots.size):
+            if not self.inside.places.items[slots.items[i]] and not self.may_enter(slots.items[i]):
+                push(spent, slots.items[i])
+        return spent
+
+    cdef int drop(self, uint32_t slot) except -1:
+        if self.inside.places.items[slot]:
+            push(self.affected, slot)
+        self.inside.discard(0, slot)
+        self.outside.discard(0, slot)
+        return 0
+
+    cdef int admit(self, uint32_t slot, uint64_t rank) except -1:
+        self.outside.discard(0, slot)
+        self.inside.put(0, slot, rank)
+        return push(self.affected, slot)
+
+    cdef int publish(self) except -1:
+        cdef Indices entered = new_indices(self.affected.size), left = new_indices(self.affected.size)
+        cdef Py_ssize_t i
+        for i in range(self.affected.size):
+            push(entered if self.inside.places.items[self.affected.items[i]] else left, self.affected.items[i])
+        self.store.delete([slot_column(left)])
+        self.store.upsert(self.source.select(entered).batch() + [slot_column(entered)])
+        return 0
+
+    cdef int take_in(self, Delta delta) except -1:
+        raise NotImplementedError
+
+    cdef int exchange(self) except -1:
+        raise NotImplementedError
+
+    cdef bint may_enter(self, uint32_t slot) noexcept:
+        return False
+
+
+@cython.final
+cdef class Top(Subset):
+    """The first rows in an order that has no ties.
+
+    The worst row inside and the best outside are on top of their heaps, to be exchanged. Ranks inside are complemented.
+    """
+
+    cdef list keys
+    cdef Py_ssize_t limit
+    cdef Order order
+
+    def __init__(self, Store source not None, list keys not None, list descending not None, Py_ssize_t limit):
+        super().__init__(source)
+        self.keys, self.limit = keys, limit
+        self.order = Order([(<Expression?>key).blank(0) for key in keys], descending)
+        self.inside, self.outside = Heaps(self.order, True), Heaps(self.order)
+
+    cdef int take_in(self, Delta delta) except -1:
+        cdef Keys keys = Keys(evaluate_all(self.keys, delta.added))
+        cdef Column ranks = ranks_of(keys.columns[0], self.order.descending[0])
+        cdef Py_ssize_t row
+        cdef uint32_t slot
+        self.order.prepare(keys.columns, self.source.extent)
+        for row in range(ranks.size):
+            slot = delta.added.slots.items[row]
+            self.order.copy_row(slot, keys, row)
+            if self.inside.places.items[slot]:
+                self.admit(slot, ~<uint64_t>ranks.cells.low[row])
+            else:
+                self.outside.put(0, slot, ranks.cells.low[row])
+        return 0
+
+    cdef int exchange(self) except -1:
+        cdef Entry best, worst
+        while self.outside.heaps.size and self.limit:
+            best = self.outside.heaps.entries[0]
+            if self.inside.heaps.size == self.limit:
+                worst = self.inside.heaps.entries[0]
+                if self.order.compare(best.row, worst.row) >= 0:
+                    break
+                self.drop(worst.row)
+                self.outside.put(0, worst.row, ~worst.rank)
+            self.admit(best.row, ~best.rank)
+        return 0
+
+
+@cython.final
+cdef class Window(Subset):
+    """The rows whose time lies from `earliest` to `latest`, which only move forward.
+
+    If it is `sticky`, a row keeps the time that it came with, however often it is updated.
+    """
+
+    cdef Expression time
+    cdef bint sticky
+    cdef int64_t earliest, latest
+
+    def __init__(self, Store source not None, Expression time not None, bint sticky):
+        super().__init__(source)
+        self.time, self.sticky, self.earliest, self.latest = time, sticky, INT64_MIN, INT64_MIN
+        self.inside, self.outside = Heaps(None), Heaps(None)
+
+    def move_to(self, int64_t earliest, int64_t latest):
+        """Takes effect with the next delta, even an empty one."""
+        self.earliest, self.latest = max(self.earliest, earliest), max(self.latest, latest)
+
+    cdef int take_in(self, Delta delta) except -1:
+        cdef Selection rows = delta.inserted() if self.sticky else delta.added
+        cdef Column times = self.time.evaluate(rows), ranks = ranks_of(times, False)
+        cdef Indices updated = delta.updated().slots if self.sticky else new_indices(0)
+        cdef Py_ssize_t row
+        for row in range(rows.size):
+            self.drop(rows.slots.items[row])
+            if state_at(&times.cells, row) == PRESENT and times.cells.low[row] >= self.earliest:
+                self.outside.put(0, rows.slots.items[row], ranks.cells.low[row])
+        for row in range(updated.size):
+            if self.inside.places.items[updated.items[row]]:
+                push(self.affected, updated.items[row])
+        return 0
+
+    cdef int exchange(self) except -1:
+        while self.outside.heaps.size and cell_of_rank(self.outside.heaps.entries[0].rank, TIMESTAMP, False) <= self.latest:
+            self.admit(self.outside.heaps.entries[0].row, self.outside.heaps.entries[0].rank)
+        while self.inside.heaps.size and cell_of_rank(self.inside.heaps.entries[0].rank, TIMESTAMP, False) < self.earliest:
+            self.drop(self.inside.heaps.entries[0].row)
+        return 0
+
+    cdef bint may_enter(self, uint32_t slot) noexcept:
+        return self.outside.places.items[slot] != 0

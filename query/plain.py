@@ -1,0 +1,94 @@
+"""A table that holds its stream's rows."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import Any
+
+import msgpack
+
+from tickplant.query.changes import NOTE, Piece, Place
+from tickplant.query.keeping import Keep
+from tickplant.query.kernel.store import Store
+from tickplant.query.layout import Relation
+from tickplant.query.table import Table
+from tickplant.tuples.column import Column, counting_column
+from tickplant.tuples.types import LONG
+
+_FINEST_STEP_NS = 1_000_000
+_MOST_STEPS = 16_384
+_AGE_PER_STEP = 256
+
+
+class WriteTimes:
+    """When a row was stored, by its number, at no cost per row. Never early; late by 1 ms or 1% of its age at most."""
+
+    def __init__(self) -> None:
+        # The rows before each end were stored by the time beside it.
+        self.ends: list[int] = []
+        self.times: list[int] = []
+        self._step_began = 0
+
+    def add(self, end: int, time: int) -> None:
+        if self.ends and time - self._step_began < _FINEST_STEP_NS:
+            self.ends[-1], self.times[-1] = end, time
+            return
+        self._step_began = time
+        self.ends.append(end)
+        self.times.append(time)
+        if len(self.ends) > _MOST_STEPS:
+            self._thin()
+
+    def __call__(self, row: int) -> int:
+        return self.times[min(bisect_right(self.ends, row), len(self.times) - 1)]
+
+    def _thin(self) -> None:
+        """A step may go if its neighbours are close, since its rows then take the time of the later one."""
+        times, kept = self.times, [0]
+        for at in range(1, len(times) - 1):
+            if (times[at + 1] - times[kept[-1]]) * _AGE_PER_STEP > times[-1] - times[at + 1]:
+                kept.append(at)
+        kept.append(len(times) - 1)
+        self.ends, self.times = [self.ends[at] for at in kept], [times[at] for at in kept]
+
+
+class PlainEngine:
+    """Each row keeps the sequence number of its last write."""
+
+    def __init__(self, relation: Relation, keep: Keep | None = None) -> None:
+        self._relation, self._written_at = relation, WriteTimes()
+        # Rows that may go need an index, by which a checkpoint taken meanwhile deletes them.
+        types, key = [field.type for field in relation.layout.fields], relation.layout.key
+        store = relation.new_store() if keep is None else Store(types, key, relation.null_keeps_value)
+        self.table = Table(relation.layout, store, keep, self._written_at)
+
+    def append(self, source: int, columns: list[Column], first_row: int, commit_time: int, is_delete: bool) -> None:
+        table, size = self.table, columns[0].size
+        if is_delete:
+            table.write([columns[index] for index in table.layout.key], None)
+            return
+        table.write(None, [*columns, counting_column(LONG, first_row, 1, size)])
+        self._written_at.add(first_row + size, commit_time)
+        if table.keeper is not None:
+            # After each record, since how records fall into commits differs from run to run.
+            if self._relation.time is not None:
+                table.keeper.progress.advance(columns[self._relation.time], commit_time)
+            table.keeper.trim()
+
+    def commit(self, position: Place, now: int) -> None:
+        self.table.commit(position, now)
+
+    def save(self) -> Iterator[Piece]:
+        return self.table.save(self._note)
+
+    def restore(self, piece: Piece) -> None:
+        if not piece.flags & NOTE:
+            self.table.restore(piece)
+            return
+        note = msgpack.unpackb(piece.rows)
+        self._written_at.ends, self._written_at.times = note["ends"], note["times"]
+        if self.table.keeper is not None:
+            self.table.keeper.progress.newest = note["newest"]
+
+    def _note(self) -> dict[str, Any]:
+        newest = self.table.keeper and self.table.keeper.progress.newest
+        return {"ends": self._written_at.ends, "times": self._written_at.times, "newest": newest}
