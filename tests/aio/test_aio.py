@@ -13,7 +13,7 @@ import pykka
 import pytest
 
 import tickplant
-from tests.helpers import kill_and_await_successor, wait_for
+from tests.helpers import ROOT, kill_and_await_successor, wait_for
 from tests.supervision.cast import Probe, RefusedError
 from tickplant.transport.reactor import Reactor
 
@@ -259,3 +259,8 @@ print("asyncio" in sys.modules, connect_async.__name__)
 """
     printed = subprocess.run([sys.executable, "-P", "-c", program], capture_output=True, text=True).stdout
     assert printed == "False False\nTrue connect_async\n"
+
+
+def test_the_example_runs():
+    printed = subprocess.check_output([sys.executable, ROOT / "examples" / "asyncio_quotes.py"], text=True)
+    assert printed.splitlines()[-1] == "[{'symbol': 'EURUSD', 'bid': 102.0, 'venues': 3}]"

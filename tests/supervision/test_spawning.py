@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import tickplant
-from tests.helpers import kill_and_await_successor, status_of, wait_for, wait_for_state
+from tests.helpers import ROOT, kill_and_await_successor, status_of, wait_for, wait_for_state
 from tests.supervision import cast
 
 SCRIPT = """
@@ -162,3 +162,8 @@ def test_an_actors_process_holds_no_heavy_module_that_it_does_not_use(plant):
     probe = plant.spawn(cast.Probe).proxy()
     heavy = ["asyncio", "ssl", "numpy", "pyarrow", "duckdb", "rich", "psutil"]
     assert [module for module in heavy if probe.has_loaded(module).get()] == []
+
+
+def test_the_example_runs():
+    done = python(ROOT / "examples" / "spread_alarm.py")
+    assert (done.stdout, done.returncode) == ("limit: 0.5\nrestarts: 1\nalarms: [{'symbol': 'THIN'}]\n", 0)
