@@ -13,6 +13,8 @@ STAGE = Path("build/cython")
 DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True, "auto_pickle": False}
 # Cells are read both as integers and as doubles, and a fused multiply-add would make results depend on the processor.
 C_FLAGS = ["-O2", "-g0", "-ftree-vectorize", "-fno-strict-aliasing", "-ffp-contract=off"]
+# These come last, and so can override the others, as CFLAGS cannot.
+C_FLAGS += os.environ.get("TICKPLANT_CFLAGS", "").split()
 
 
 def stage_sources() -> None:

@@ -27,11 +27,11 @@ def table():
 @pytest.mark.parametrize(
     "spelling",
     [
-        *["n+1", "n*d", "d-x", "n%2", "d%2", "-d", "x*x", "1+2*n-3", "abs(n)", "abs(d)", "sign(x)", "sign(d)", "exp(n)", "pow(x,2)", "sin(x)", "atan(x)"],
-        *["round(x)", "round(x,2)", "round(x,-2)", "round(d,2)", "round(d)", "round(n,-1)", "floor(x)", "ceil(x)", "floor(d)", "ceil(d)"],
-        *["sqrt(abs(x))", "ln(abs(x)+1)", "log10(abs(n)+1)", "least(n,x)", "greatest(n,d,0)", "nullif(n,3)", "coalesce(n,d,x)"],
-        *["length(s)", "lower(s)", "upper(s)", "trim(s)", "ltrim(s,'EU')", "rtrim(s)", "left(s,2)", "left(s,-2)", "right(s,3)"],
-        *["substr(s,2)", "substr(s,2,3)", "substr(s,0,2)", "substr(s,-3,2)", "strpos(s,'U')", "replace(s,'U','uu')", "isnan(x)"],
+        *"n+1 n*d d-x n%2 d%2 -d x*x 1+2*n-3 abs(n) abs(d) sign(x) sign(d) exp(n) pow(x,2) sin(x) atan(x)".split(),
+        *"round(x) round(x,2) round(x,-2) round(d,2) round(d) round(n,-1) floor(x) ceil(x) floor(d) ceil(d)".split(),
+        *"sqrt(abs(x)) ln(abs(x)+1) log10(abs(n)+1) least(n,x) greatest(n,d,0) nullif(n,3) coalesce(n,d,x)".split(),
+        *"length(s) lower(s) upper(s) trim(s) ltrim(s,'EU') rtrim(s) left(s,2) left(s,-2) right(s,3)".split(),
+        *"substr(s,2) substr(s,2,3) substr(s,0,2) substr(s,-3,2) strpos(s,'U') replace(s,'U','uu') isnan(x)".split(),
         *["split_part(s,'/',2)", "split_part(s,'/',-1)", "contains(s,'/')", "starts_with(s,'EU')", "ends_with(s,'€')"],
         "b AND n > 0",
         "b OR n > 0",
