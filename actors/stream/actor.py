@@ -59,6 +59,8 @@ class StreamActor(ProcessActor):
             return self._outflow.open(session, hello, BaseSource(self._log, hello["base"]), {})
         if "incidents" in hello:
             return self._outflow.open(session, hello, IncidentSource(self._log), {})
+        if hello.get("start") is None and self._trimmer.first_offered > self._log.start.row:
+            hello["start"] = self._trimmer.first_offered
         with self._host.pulse:
             source = LogSource(self._log, hello, self._readers)
         return self._outflow.open(session, hello, source, source.welcome())

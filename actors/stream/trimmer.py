@@ -41,10 +41,12 @@ class Trimmer:
         self._takers: dict[str, _BaseTaker] = {}
         self._is_asking = self._has_newcomer = False
         self._behind_since: dict[Reader, float] = {}
+        # Rows before this are kept only for readers that were already under way, or new ones could keep them for ever.
+        self.first_offered = 0
 
     def note_newcomer(self, identity: str) -> None:
         """A table is about to read from its base or the first row, and the node's answer may be too old to list it."""
-        self._has_newcomer = True
+        self._has_newcomer, self.first_offered = True, 0
         # A base that is still arriving from its last run would let rows go that this run has yet to read.
         if taker := self._takers.pop(identity, None):
             taker.cancel()
@@ -74,7 +76,7 @@ class Trimmer:
         self._is_asking = False
         if tables is None or self._has_newcomer:
             return
-        keep_from = self._retention.first_row_to_keep(self._log, time_ns())
+        start, keep_from = self._log.start.row, self._retention.first_row_to_keep(self._log, time_ns())
         for identity in self._takers.keys() - tables.keys():
             self._takers.pop(identity).cancel()
         for identity, name in tables.items():
@@ -88,16 +90,21 @@ class Trimmer:
         row = min([keep_from, *(self._covered.get(identity, 0) for identity in tables)])
         if row == keep_from:
             self._trim_trouble = None
-        row = min([row, *self._rows_being_read(keep_from)])
+        row = max(first for each in self._log.segments if (first := each.opening.first_row) <= max(row, start))
+        being_read, self.first_offered = self._rows_being_read(row), row
         try:
             with self._host.pulse:
-                self._log.trim(row, tables, time_ns())
+                self._log.trim(min([row, *being_read]), tables, time_ns())
         except DiskFullError as error:
             self._trim_trouble = f"retention is held up: {error}"
 
     def _rows_being_read(self, keep_from: int) -> list[int]:
         now, earlier = monotonic(), self._behind_since
-        self._behind_since = {each: earlier.get(each, now) for each in self._readers if each.row < keep_from}
+        self._behind_since = {
+            each: earlier.get(each, now)
+            for each in self._readers
+            if each.row < keep_from and (each in earlier or each.row >= self.first_offered)
+        }
         return [reader.row for reader, since in self._behind_since.items() if now - since < _GRACE_SECONDS]
 
     def _on_base(self, identity: str, outcome: int | Exception) -> None:

@@ -49,8 +49,10 @@ def test_a_reader_that_is_under_way_is_not_overtaken_at_once(plant):
         # More batches than it has credit for.
         fill(plant, 0, 120_000)
         wait_for(lambda: not (folder / f"{1:012}.log").exists())
+        # Later readers are not given the rows that wait for this one, so they cannot keep them waiting.
+        wait_for(lambda: is_trimmed(plant))
         assert take(follow, 120_000) == list(range(120_000))
-    wait_for(lambda: is_trimmed(plant))
+    wait_for(lambda: len(list(folder.glob("*.log"))) <= 6)
 
 
 def test_by_age_a_quiet_stream_empties_but_keeps_its_numbers_cursors_and_tables(plant):
