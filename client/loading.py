@@ -1,59 +1,114 @@
-"""Loading a file into a table or stream."""
+"""Loading a file into a table or stream, exactly once.
+
+A load is a producer named after the file's content. Its cursor travels with each batch and says how many of the file's
+rows are stored, so the same file goes on from there, whatever it is called and wherever it is loaded from.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+import hashlib
+import os
+from typing import TYPE_CHECKING, NamedTuple
 
-import duckdb
+import msgpack
 
-from tickplant.tuples.errors import NotFoundError, WriteError
-from tickplant.tuples.types import quote_name
+from tickplant.client.writer import Writer
+from tickplant.project.specs import check_name
+from tickplant.tuples.encoding import page_end
+from tickplant.tuples.errors import DefinitionError, FencedError, NotFoundError, WriteError
+from tickplant.tuples.files import reading
+from tickplant.tuples.files.cells import Progress
+from tickplant.tuples.files.naming import Target
+from tickplant.tuples.files.settings import Settings
+from tickplant.tuples.files.source import Source
+from tickplant.tuples.inputs import Converted
+from tickplant.tuples.types import parse_fields
 
 if TYPE_CHECKING:
     from tickplant.client.plant import Plant
 
-_TYPES = {"BOOLEAN": "bool", "INTEGER": "int", "BIGINT": "long", "DOUBLE": "double", "FLOAT": "double"}
-_READERS = {".parquet": "read_parquet", ".jsonl": "read_json", ".ndjson": "read_json"}
+
+class Outcome(NamedTuple):
+    added: int
+    stored_before: int
+    was_newest_first: bool = False
+
+
+class _Cursor(NamedTuple):
+    """Kept in streams' logs. Add to it only at the end."""
+
+    stored: int
+    size: int
+    # Of the settings that change what the values mean.
+    fingerprint: bytes
+    is_backwards: bool
 
 
 def load(
     plant: Plant,
-    path: Path,
+    path: str | os.PathLike[str],
     into: str,
-    key: Sequence[str] | str,
-    on_rows: Callable[[int], None],
-    time: str | None = None,
-    types: Mapping[str, str] | None = None,
-) -> int:
-    settings = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with path.open("rb") as file, duckdb.connect(config=dict(settings)) as database:
-        try:
-            reader = _READERS.get(path.suffix.lower(), "read_csv")
-            rows = database.sql(f"FROM {reader}('/dev/fd/{file.fileno()}')")
-            if time is not None and dict(each[:2] for each in rows.description)[time] == "BIGINT":
-                name = '"' + time.replace('"', '""') + '"'
-                unit = f"CASE WHEN {name} < 1e11 THEN 1000000000 WHEN {name} < 1e14 THEN 1000000 WHEN {name} < 1e17 THEN 1000 ELSE 1 END"
-                rows = rows.project(f"* REPLACE (make_timestamp_ns({name} * {unit}) AS {name})")
-            try:
-                plant.describe(into)
-            except NotFoundError:
-                fields = [
-                    f"{quote_name(name)} {(types or {}).get(name) or _type(str(type_))}"
-                    for name, type_, *_ in rows.description
-                ]
-                plant.create_table(into, fields, key, time=time)
-            with plant.writer(into) as writer:
-                for batch in rows.to_arrow_reader(65_536):
-                    writer.write(batch)
-                    on_rows(batch.num_rows)
-        except duckdb.Error as error:
-            raise WriteError(f"cannot read {path}: {error}") from None
-    return writer.rows_stored
+    settings: Settings,
+    again: bool,
+    progress: Progress = lambda step, share: None,
+) -> Outcome:
+    target, stream = _find_target(plant, into, settings)
+    with reading.scratch() as stack:
+        source = Source(path, settings.encoding, stack)
+        producer, fingerprint = f"load/{source.digest[:32]}", _fingerprint(settings)
+        contents = reading.read(source, settings, target, stack, progress)
+        if target is None:
+            plant.create_table(into, [str(field) for field in contents.fields], contents.key, time=contents.time)
+        with plant.writer(stream, producer=producer) as writer:
+            start = _Cursor(0, contents.size, fingerprint, contents.is_newest_first)
+            if writer.cursor is not None:
+                earlier = _Cursor(*msgpack.unpackb(writer.cursor)[: len(_Cursor._fields)])
+                is_alike = (earlier.size, earlier.fingerprint) == (start.size, fingerprint)
+                if not is_alike and not again:
+                    raise DefinitionError(
+                        f"{earlier.stored:,} rows of {source.name} are in {into} already, read with other settings; "
+                        "use those, or drop the table, or pass --again to add all the rows as they are read now"
+                    )
+                if is_alike and not (again and earlier.stored == earlier.size):
+                    start = earlier
+            _send(contents, writer, start, progress)
+    return Outcome(contents.size - start.stored, start.stored, start.is_backwards)
 
 
-def _type(name: str) -> str:
-    if name.startswith("DECIMAL"):
-        return name
-    return "timestamp" if name.startswith(("TIMESTAMP", "DATE")) else _TYPES.get(name, "string")
+def _find_target(plant: Plant, into: str, settings: Settings) -> tuple[Target | None, str]:
+    """What exists under that name, and the stream that takes its rows."""
+    try:
+        found = plant.describe(check_name(into))
+    except NotFoundError:
+        return None, into
+    if found.get("query"):
+        raise DefinitionError(f"{into} is computed by a query; load into a table or stream that it reads")
+    target = Target(into, parse_fields(found["fields"]), found["key"], found["time"])
+    target.check(settings)
+    return target, found.get("stream", into)
+
+
+def _fingerprint(settings: Settings) -> bytes:
+    zone = settings.zone and settings.zone.key
+    meaning = [settings.columns, settings.time_format, zone, bool(settings.decimal_comma), settings.encoding]
+    return hashlib.sha256(msgpack.packb(meaning)).digest()[:8]
+
+
+def _send(contents: reading.Contents, writer: Writer, start: _Cursor, progress: Progress) -> None:
+    done = start.stored
+    try:
+        for columns in contents.batches(done, start.is_backwards):
+            row = 0
+            while row < columns[0].size:
+                stop = page_end(columns, row)
+                done += stop - row
+                page = Converted([column.slice(row, stop) for column in columns])
+                writer.write(page, cursor=msgpack.packb(start._replace(stored=done)))
+                progress("Storing", (start.stored + writer.rows_stored) / start.size)
+                row = stop
+        writer.flush()
+    except WriteError as error:
+        is_rival = isinstance(error, FencedError)
+        advice = "Another load of this file has taken over" if is_rival else "Load the file again to add the rest"
+        error.args = (f"{error}. {advice}",)
+        raise

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import timedelta
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import pykka
@@ -157,12 +156,15 @@ class Plant:
         tz: str | None = None,
         decimal_comma: bool | None = None,
         types: Mapping[str, str] | None = None,
+        encoding: str | None = None,
         again: bool = False,
     ) -> int:
         """Loads a CSV, JSON Lines or Parquet file, creating the table if needed. Returns how many rows it added."""
         from tickplant.client.loading import load
+        from tickplant.tuples.files.settings import Settings
 
-        return load(self, Path(path), into, key, lambda _: None, str(time) if time else None, types)
+        settings = Settings.of(key, columns, time, time_format, tz, decimal_comma, types, encoding)
+        return load(self, path, into, settings, again).added
 
     def writer(self, name: str, *, producer: str | None = None) -> Writer:
         """A producer's name fences any earlier writer with that name, and recalls its last cursor."""

@@ -153,6 +153,13 @@ cdef Column with_nulls(Column column, const uint8_t[::1] nulls):
     return column
 
 
+def omit(Column column not None, const uint8_t[::1] is_omitted not None):
+    cdef Py_ssize_t row
+    for row in range(min(column.size, is_omitted.shape[0])):
+        if is_omitted[row]:
+            column.set_state(row, OMITTED)
+
+
 def to_buffer(Column column not None):
     """The inverse of `from_buffer`."""
     cdef Py_ssize_t row

@@ -15,7 +15,7 @@ from tickplant.tuples.text cimport intern, retain
 
 from tickplant.tuples import limits
 from tickplant.tuples.errors import RowError
-from tickplant.tuples.values import check_nested
+from tickplant.tuples.nested import check_nested
 
 # Omitted columns take no bytes, so without this a tiny batch could claim billions of cells.
 cdef Py_ssize_t MAX_CELLS = limits.MAX_BATCH_BYTES // 8

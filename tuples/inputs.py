@@ -1,6 +1,8 @@
 """Whatever a user publishes, turned into checked columns a bounded piece at a time."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -16,7 +18,15 @@ PIECE_ROWS = 65_536
 
 # NumPy arrays whose memory already is what these kinds of column hold.
 _NATIVE_DTYPES = {(Kind.DOUBLE, "<f8"), (Kind.LONG, "<i8"), (Kind.TIMESTAMP, "<i8")}
+_COARSE_TIMES = {f"datetime64[{unit}]" for unit in "YMWDhm"}
 _ACCEPTED = "a list of dicts or tuples, a dict of columns, or a pandas, polars or Arrow frame"
+
+
+@dataclass(frozen=True)
+class Converted:
+    """Rows that already are a column for each field."""
+
+    columns: list[Column]
 
 
 def to_pieces(rows: Any, fields: tuple[Field, ...], key: tuple[int, ...]) -> Iterator[list[Column]]:
@@ -24,7 +34,7 @@ def to_pieces(rows: Any, fields: tuple[Field, ...], key: tuple[int, ...]) -> Ite
     done = 0
     try:
         for columns in _convert(rows, fields):
-            _check_rows(columns, fields, key)
+            check_rows(columns, fields, key)
             done += columns[0].size
             yield columns
     except RowError as error:
@@ -49,9 +59,12 @@ def to_key_pieces(rows: Any, fields: tuple[Field, ...], key: tuple[int, ...]) ->
 def _convert(rows: Any, fields: tuple[Field, ...]) -> Iterable[list[Column]]:
     if type(rows) is list and len(rows) <= PIECE_ROWS:
         return [convert.from_rows(rows, fields)] if rows else []
+    if isinstance(rows, Converted):
+        return [rows.columns]
     if isinstance(rows, Mapping):
         return _from_columns(rows, fields)
     if (columns := _frame_columns(rows)) is not None:
+        _check_index(rows, columns, fields)
         return _from_columns(columns, fields)
     if isinstance(rows, str | bytes) or not isinstance(rows, Iterable):
         raise RowError(f"rows are {_ACCEPTED}; got {type(rows).__name__}")
@@ -68,7 +81,11 @@ def _frame_columns(frame: Any) -> dict[str, Any] | None:
     elif hasattr(frame, "to_arrow") or hasattr(frame, "__arrow_c_stream__"):
         import pyarrow as pa
 
-        table = frame.to_arrow() if hasattr(frame, "to_arrow") else pa.table(frame)
+        try:
+            table = frame.to_arrow() if hasattr(frame, "to_arrow") else frame
+            table = table if isinstance(table, pa.Table | pa.RecordBatch) else pa.table(table)
+        except (pa.ArrowException, TypeError, ValueError) as error:
+            raise RowError(f"rows are {_ACCEPTED}; got {type(frame).__name__} ({error})") from None
         named = list(zip(table.column_names, table.columns, strict=True))
     elif getattr(getattr(frame, "dtype", None), "names", None):
         named = [(name, frame[name]) for name in frame.dtype.names]
@@ -77,6 +94,15 @@ def _frame_columns(frame: Any) -> dict[str, Any] | None:
     if len(columns := dict(named)) < len(named):
         raise RowError("the frame has two columns of one name")
     return columns
+
+
+def _check_index(frame: Any, columns: dict[str, Any], fields: tuple[Field, ...]) -> None:
+    """An unnamed index is left out, which must not leave the rows without their times."""
+    index = getattr(frame, "index", None)
+    if type(index).__name__ == "DatetimeIndex" and index.name is None:  # type: ignore[union-attr]
+        for field in fields:
+            if field.type.kind is Kind.TIMESTAMP and field.name not in columns:
+                raise RowError(f"the frame's time index has no name; give it one with rename_axis({field.name!r})")
 
 
 def _from_columns(given: Mapping[str, Any], fields: tuple[Field, ...]) -> Iterator[list[Column]]:
@@ -90,6 +116,7 @@ def _from_columns(given: Mapping[str, Any], fields: tuple[Field, ...]) -> Iterat
         if size is not None and len(values) != size:
             raise RowError(f"the column has {len(values)} values, and those before it {size}", None, name)
         size = len(values)
+    given = {name: list(values) if isinstance(values, deque) else values for name, values in given.items()}
     for start in range(0, size or 0, PIECE_ROWS):
         stop = min(start + PIECE_ROWS, size or 0)
         yield [
@@ -109,24 +136,39 @@ def _to_column(values: Any, field: Field) -> Column:
         return convert.from_values(values, field)
     if type(values).__name__ == "ndarray":
         if values.ndim == 1 and (field.type.kind, values.dtype.str) in _NATIVE_DTYPES:
-            contiguous = values if values.flags.c_contiguous else values.copy()
+            contiguous = values if values.flags.c_contiguous and values.flags.aligned else values.copy()
             return convert.from_buffer(contiguous.view("i8"), None, field.type)
-        if values.ndim > 1 or values.dtype.kind not in "biufM":
+        if values.dtype.kind in "OUST":
             return convert.from_values(values.tolist(), field)
-
-    import pyarrow as pa
+    # Arrow would guess one type for all the objects, and in doing so drop nanoseconds and take naive times for UTC.
+    if str(getattr(values, "dtype", "")) == "object" and hasattr(values, "isna"):
+        return convert.from_values(values.to_numpy(object, copy=True, na_value=None), field)
+    if (array := _to_array(values)) is None:
+        return convert.from_values(values, field)
 
     from tickplant.tuples.arrow import from_array
 
-    try:
-        array = values.to_arrow() if hasattr(values, "to_arrow") else values
-        array = array if isinstance(array, pa.Array | pa.ChunkedArray) else pa.array(array)
-    except (pa.ArrowException, OverflowError, TypeError):
-        return convert.from_values(values, field)  # A column of mixed objects: find the row to blame.
     return from_array(array, field)
 
 
-def _check_rows(columns: list[Column], fields: tuple[Field, ...], key: tuple[int, ...]) -> None:
+def _to_array(values: Any) -> Any:
+    import pyarrow as pa
+
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if hasattr(values, "to_arrow"):
+        return values.to_arrow()
+    if not hasattr(values, "dtype"):
+        return None
+    try:
+        if type(values).__name__ == "ndarray" and values.ndim == 2:
+            return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]) if values.size else None
+        return pa.array(values.astype("M8[s]") if str(values.dtype) in _COARSE_TIMES else values)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return None
+
+
+def check_rows(columns: list[Column], fields: tuple[Field, ...], key: tuple[int, ...]) -> None:
     for index in key:
         states = columns[index].states()
         if states and (rest := states.lstrip(b"\0")):

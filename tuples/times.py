@@ -5,7 +5,12 @@ from datetime import UTC, datetime, timedelta
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_FRACTION = re.compile(r"[.,]([0-9]+)")
+# fromisoformat alone would take the epoch 1701011200000 for a day in 1701, and 10:30.5 for half a second past 10:30.
+_ISO = re.compile(
+    r"\d{4}-?\d\d-?\d\d(?:[Tt ]\d\d(?::?\d\d(?::?\d\d(?:[.,](?P<fraction>\d+))?)?)?"
+    r" ?(?:Z|[-+]\d\d(?::?[0-5]\d){0,2})?)?",
+    re.ASCII,
+)
 
 
 def datetime_to_ns(moment: datetime) -> int:
@@ -19,10 +24,12 @@ def datetime_to_ns(moment: datetime) -> int:
 def parse_timestamp(text: str) -> int:
     """ISO 8601 text. With no offset it is UTC."""
     try:
-        moment = datetime.fromisoformat(text.strip())
+        if (parts := _ISO.fullmatch(text.strip())) is None:
+            raise ValueError
+        moment = datetime.fromisoformat(parts[0])
     except ValueError:
         raise ValueError(f"{text[:60]!r} is not an ISO 8601 time, such as 2024-03-01T14:30:00.25Z") from None
-    digits = fraction[1].rstrip("0") if (fraction := _FRACTION.search(text)) else ""
+    digits = (parts["fraction"] or "").rstrip("0")
     if len(digits) > 9:
         raise ValueError(f"{text[:60]!r} is finer than a nanosecond")
     return datetime_to_ns(moment if moment.tzinfo else moment.replace(tzinfo=UTC)) + int(digits[6:].ljust(3, "0"))

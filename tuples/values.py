@@ -6,7 +6,7 @@ A cell holds an int (also for bools, timestamps and scaled decimals), a float or
 import math
 import reprlib
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
 from typing import Any
 
@@ -41,20 +41,10 @@ def unpack_nested(packed: bytes, type_: Type) -> Any:
     return _from_plain(msgpack.unpackb(packed), type_)
 
 
-def check_nested(packed: bytes, type_: Type) -> None:
-    """Accepts only the bytes that `to_cell` would write, so that equal values are equal cells."""
-    try:
-        sound = to_cell(unpack_nested(packed, type_), type_) == packed
-    except (ValueError, TypeError, DecimalException):
-        sound = False
-    if not sound:
-        raise ValueError(f"a value is not a well-formed {type_}")
-
-
 def _to_plain(value: Any, type_: Type) -> Any:
     """The value as msgpack holds it inside a list or tuple."""
-    if type(value).__module__ == "numpy":
-        value = _from_numpy(value)
+    if type(value).__module__.startswith("numpy"):
+        value = _from_numpy(value, type_)
     if value is None or type(value).__name__ in _PANDAS_NULLS:
         return None
     is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
@@ -73,6 +63,8 @@ def _to_plain(value: Any, type_: Type) -> Any:
             return _to_integer(value, type_)
         case Kind.TIMESTAMP if isinstance(value, datetime):
             return _to_integer(datetime_to_ns(value), type_)
+        case Kind.TIMESTAMP if isinstance(value, date):
+            return _to_integer(parse_timestamp(value.isoformat()), type_)
         case Kind.TIMESTAMP if isinstance(value, str):
             return _to_integer(parse_timestamp(value), type_)
         case Kind.STRING if isinstance(value, str):
@@ -87,15 +79,20 @@ def _to_plain(value: Any, type_: Type) -> Any:
     raise ValueError(f"expected {type_}{hint}, got {type(value).__name__} {reprlib.repr(value)}")
 
 
-def _from_numpy(value: Any) -> Any:
+def _from_numpy(value: Any, type_: Type) -> Any:
     if not hasattr(value, "dtype"):
         return value
-    if value.dtype.kind != "M":
+    if value.dtype.kind not in "mM":
         return value.tolist()
-    # Converting the unit would wrap around silently for dates that nanoseconds cannot reach.
     if value.ndim:
-        return [_from_numpy(element) for element in value]
-    return None if value != value else str(value)
+        return list(value)
+    if value != value:
+        return None
+    # `tolist` would drop the unit, and converting it would wrap around for dates that nanoseconds cannot reach.
+    is_time = value.dtype.kind == "M" and type_.kind is Kind.TIMESTAMP
+    if not is_time:
+        raise ValueError(f"expected {type_}, got {value!r}")
+    return str(value.astype("M8[D]") if value.dtype.str.endswith(("[Y]", "[M]")) else value)
 
 
 def _to_integer(value: int | float | Decimal, type_: Type) -> int:
@@ -115,12 +112,17 @@ def _to_integer(value: int | float | Decimal, type_: Type) -> int:
 def _to_double(value: int | float | Decimal) -> float:
     if isinstance(value, int) and (value.bit_length() > 1023 or float(value) != value):
         raise ValueError(f"a double cannot hold {reprlib.repr(value)} exactly; make the field a long or a decimal")
+    if isinstance(value, Decimal) and value.is_finite() and math.isinf(value):
+        raise ValueError(f"{reprlib.repr(value)} is out of range for double")
     return float(value)
 
 
 def _to_scaled(value: int | float | str | Decimal, type_: Type, digits: int) -> int:
-    # A float is sure of 15 digits, so 0.1 + 0.2 counts as 0.3; it keeps more if the type has room for them.
-    for spelling in (float.__repr__(value), f"{value:.15g}") if isinstance(value, float) else (value,):
+    spellings = [float.__repr__(value) if isinstance(value, float) else value]
+    # A float is sure of 15 digits, so 0.1 + 0.2 counts as 0.3, as long as that noise lies well below the last place.
+    if isinstance(value, float) and abs(value) < 10.0 ** (13 - type_.scale):
+        spellings.append(f"{value:.15g}")
+    for spelling in spellings:
         try:
             scaled = Decimal(spelling).scaleb(type_.scale, _EXACT)
         except DecimalException:

@@ -1,9 +1,9 @@
 """Rows as text. Timestamps are ISO 8601 in UTC, and every digit of a number is kept."""
 
 import base64
-import csv
 import json
 import math
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -14,12 +14,14 @@ from rich.table import Table
 from rich.text import Text
 
 from tickplant.cli.options import Format
+from tickplant.tuples.files.formulas import guard
 from tickplant.tuples.times import format_timestamp
-from tickplant.tuples.types import Field, Kind, Type
+from tickplant.tuples.types import STRING, Field, Kind, Type
 
 Row = Mapping[str, Any]
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+# Other separators too: a spreadsheet that splits at one would find an unguarded formula after it.
+_NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]|\A\s|\s\Z|\A\Z')
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
@@ -61,6 +63,10 @@ def _printable(text: str) -> str:
     return text if text.isprintable() else "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
+def _aligned_cell(value: Any, type_: Type) -> str:
+    return _printable(as_text(value, type_))
+
+
 def as_rich_table(rows: Iterable[Row], fields: Sequence[Field], **style: Any) -> Table:
     table = Table(**style)
     for field in fields:
@@ -68,7 +74,7 @@ def as_rich_table(rows: Iterable[Row], fields: Sequence[Field], **style: Any) ->
             Text(_printable(field.name)), justify="right" if field.type.is_number else "left", overflow="fold"
         )
     for row in rows:
-        table.add_row(*(Text(_printable(as_text(row.get(field.name), field.type))) for field in fields))
+        table.add_row(*(Text(_aligned_cell(row.get(field.name), field.type)) for field in fields))
     return table
 
 
@@ -87,30 +93,22 @@ class Printer:
         if self._format is Format.JSONL:
             self._out.writelines(row_as_json(row, self._fields) + "\n" for row in rows)
         else:
-            lines = [] if self._has_header else [[self._guarded(field.name) for field in self._fields]]
-            lines += [[self._cell(row.get(field.name), field.type) for field in self._fields] for row in rows]
+            cell = self._csv_cell if self._format is Format.CSV else _aligned_cell
+            lines = [] if self._has_header else [[cell(field.name, STRING) for field in self._fields]]
+            lines += [[cell(row.get(field.name), field.type) for field in self._fields] for row in rows]
             self._has_header = True
             if self._format is Format.CSV:
-                self._print_csv(lines)
+                self._out.writelines((",".join(line) or '""') + "\n" for line in lines)
             else:
-                self._print_aligned([[_printable(cell) for cell in line] for line in lines])
+                self._print_aligned(lines)
         self._out.flush()
 
-    def _cell(self, value: Any, type_: Type) -> str:
-        return self._guarded(value) if isinstance(value, str) else as_text(value, type_)
-
-    def _guarded(self, text: str) -> str:
-        is_formula = (
-            self._format is Format.CSV and self._guard_formulas and text.lstrip(" ").startswith(_FORMULA_STARTS)
-        )
-        return f"'{text}" if is_formula else text
-
-    def _print_csv(self, lines: list[list[str]]) -> None:
-        plain = csv.writer(self._out, lineterminator="\n")
-        # With that line ending, the csv module would leave a carriage return unquoted.
-        quoted = csv.writer(self._out, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        for line in lines:
-            (quoted if any("\r" in cell for cell in line) else plain).writerow(line)
+    def _csv_cell(self, value: Any, type_: Type) -> str:
+        """Quoted by hand because the csv module writes an empty string and a null alike."""
+        if value is None or type_.kind < Kind.STRING:
+            return as_text(value, type_)
+        text = guard(as_text(value, type_)) if self._guard_formulas else as_text(value, type_)
+        return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
     def _print_aligned(self, lines: list[list[str]]) -> None:
         for line in lines:

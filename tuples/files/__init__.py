@@ -1,1 +1,1 @@
-"""Reading users' files: CSV, JSON Lines and Parquet."""
+"""Reading users' files: CSV, JSON Lines and Parquet. reading.py is the way in."""

@@ -1,0 +1,29 @@
+"""DuckDB, which splits CSV files and applies strptime formats.
+
+It is given no values to convert beyond that. Its casts round 1.5 to a long, cut decimals to their scale and drop the
+offset of a timestamp, all without a word.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    database = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
+    )
+    database.execute("SET enable_progress_bar = false")
+    return database
+
+
+def batches(
+    database: duckdb.DuckDBPyConnection, sql: str, parameters: dict[str, Any], rows: int
+) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from database.sql(sql, params=parameters).to_arrow_reader(rows)
+    except (pa.ArrowException, OSError) as error:
+        # An error in the middle of a result comes by way of Arrow.
+        raise duckdb.Error(str(error)) from None
