@@ -167,6 +167,6 @@ def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     is_empty = True
     for piece in batch.columns:
         is_empty &= flags(pc.equal(pc.binary_length(pc.utf8_trim_whitespace(piece)).fill_null(0), 0))
-        if not is_empty.any():  # type: ignore[attr-defined]
+        if not is_empty.any():
             return batch
     return batch.filter(~is_empty)

@@ -96,7 +96,7 @@ def find_layout(head: list[str], names: list[str]) -> Layout | None:
 
 
 def _find_separator(head: list[str], wanted_width: int) -> str:
-    scores = {}
+    scores: dict[str, tuple[bool, int]] = {}
     for separator in _SEPARATORS + " ":
         if rows := [row for row in records(head, separator) if row.filled]:
             width, count = _usual_width(rows)

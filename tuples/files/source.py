@@ -43,7 +43,7 @@ class Source:
         self.is_parquet = self._start().startswith(b"PAR1\x15")
         self._stamp = self._size_and_time()
         with self.open("rb") as file:
-            self.digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            self.digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         if encoding is not None and not self.is_parquet:
             try:
                 self.rewrite(encoding=encoding, newline="")
