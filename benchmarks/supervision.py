@@ -15,6 +15,7 @@ import psutil
 import pykka
 
 import tickplant
+from benchmarks.echo import Echo
 
 # Past the time after which either supervisor counts a process as having started well.
 _STEADY_SECONDS = 1.2
@@ -40,11 +41,6 @@ childlogdir={folder}
 command={python} -S {folder}/echo.py {folder}/socket
 autorestart=true
 """
-
-
-class Echo(tickplant.Actor):
-    def on_receive(self, message: object) -> int:
-        return os.getpid()
 
 
 def idle_megabytes(plant: tickplant.Plant) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """A process that has imported what actors need, and forks one for each request. That makes a restart take
 milliseconds, and lets actors share the imported pages. It never starts a thread or opens a ZeroMQ socket."""
 
+import ctypes
 import gc
 import importlib
 import os
@@ -56,4 +57,7 @@ if __name__ == "__main__":
     # The collector would otherwise write to every preloaded object, and so copy its page in every child.
     gc.collect()
     gc.freeze()
+    # Building the parser frees megabytes, which glibc would otherwise keep.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
     serve(socket.socket(fileno=int(sys.argv[1])), sys.argv[2])
