@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from statistics import median
 
-from benchmarks import end_to_end, in_process, perspective_peer, supervision
+from benchmarks import end_to_end, in_process, load, perspective_peer, supervision
 from benchmarks.workload import W
 
 # By batch size: how many updates we and Perspective get, which is about a second's worth for each.
@@ -51,7 +51,7 @@ def actors(rounds: int, share: float) -> None:
     print(f"supervisord {theirs * 1e3:,.0f} ms: {verdict(theirs / ours, 10)}")
 
 
-BENCHMARKS: dict[str, Callable[[int, float], None]] = {"live-queries": live_queries, "actors": actors}
+BENCHMARKS: dict[str, Callable[[int, float], None]] = {"live-queries": live_queries, "actors": actors, "load": load.run}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

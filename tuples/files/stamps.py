@@ -52,7 +52,7 @@ def join_date_and_time(dates: Cells, clocks: Cells) -> Cells:
             raise Misfit(int(is_half.argmax()), f"it has only one of {dates.name!r} and {clocks.name!r}")
         return pc.binary_join_element_wise(date, pc.ascii_lpad(clock, width, "0") if width in (4, 6, 9) else clock, " ")
 
-    return dates.map(join)
+    return dates.map(join, clocks)
 
 
 def fits(cells: Cells, format_: str) -> bool:
