@@ -1,7 +1,9 @@
 """Files into a node and out again."""
 
+from datetime import datetime
 from decimal import Decimal
 
+import pyarrow.parquet
 import pytest
 
 import tickplant
@@ -9,7 +11,10 @@ from tests.helpers import cli
 from tickplant.client import loading
 from tickplant.tuples.files.settings import Settings
 
-FIELDS = "s string, t timestamp, d decimal(4), w decimal(38, 2), n long, f double, b bool, x blob, l list(tuple(p decimal(2), t timestamp))"
+FIELDS = (
+    "s string, t timestamp, d decimal(4), w decimal(38, 2), n long, f double, b bool, x blob, "
+    "l list(tuple(p decimal(2), t timestamp))"
+)
 TEXTS = ["=1+1", "'=1", "-x", "", None, " padded ", 'a,"b"\r\nc', "N/A", "é"]
 ROWS = [
     (
@@ -91,6 +96,12 @@ def test_what_is_written_loads_back_equal(plant, tmp_path, suffix):
         plant.create_table("Copy", FIELDS)
     plant.load(out, "Copy")
     assert plant.read("Copy").to_dicts() == plant.read("T").to_dicts()
+
+
+def test_parquet_takes_the_settings_for_times(plant, path):
+    pyarrow.parquet.write_table(pyarrow.table({"e": [1706702400123], "local": [datetime(1970, 1, 1, 9)]}), path)
+    plant.load(path, "T", time="e", tz="Asia/Tokyo")
+    assert plant.read("T").to_dicts() == [{"e": 1706702400123000000, "local": 0}]
 
 
 def test_a_dry_run_needs_no_node_and_guards_formulas(path):

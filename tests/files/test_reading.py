@@ -18,6 +18,8 @@ TIME = {"time": "v"}
     ("content", "settings", "expected"),
     [
         ("v\n9007199254740993\nN/A\n-1", {}, [2**53 + 1, None, -1]),
+        ("A,N/A\nB,2\nC,3", {"columns": "v,p"}, ["A", "B", "C"]),
+        ("Prices,,\nAs of,2024-01-31,\n\nv,p,q\nA,1,2\nB,1,2", {}, ["A", "B"]),
         ("v\n0700\n5", {}, ["0700", "5"]),
         ("v\n9223372036854775808\n5", {}, ["9223372036854775808", "5"]),
         ("v\nNA\nNAN\n INF ", {}, ["NA", "NAN", "INF"]),
@@ -88,6 +90,8 @@ def test_values_keep_their_meaning(tmp_path, content, settings, expected):
         ("A,oops,1.5\nA,1.5,1.5\nA,2.5,1.5", {}, "line 1"),
         ("s,v\nA,1\nB,2\nTotal,3", {}, "line 4.*totals"),
         ("s,v\nA,1\n,2", {"key": "s"}, "line 3, column 's': a key"),
+        ("s,,v\nA,x,oops\nC,y,1\nC,y,2", {}, "line 2, column 'v'"),
+        ("s,v\nA,\n\nB,x\nC,1\nD,2", {}, "line 4, column 'v'"),
         ("v,v\n1,2", {}, "2 columns are named 'v'"),
         ("v\n1", {"time": "t"}, "--time names 't'"),
         ("v\n1", {"tz": "Mars"}, "IANA"),

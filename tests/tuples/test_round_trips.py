@@ -53,7 +53,8 @@ def test_values_come_back_from_a_batch_and_from_frames(table):
     fields, rows = table
     batch = encode(convert.from_rows(rows, fields))
     assert check(batch, fields, (), None)[0] == len(rows)
-    assert convert.to_dicts(columns := decode(batch, fields), fields) == rows
+    columns = decode(batch, fields)
+    assert convert.to_dicts(columns, fields) == rows
     (frame := arrow.to_table(columns, fields)).validate(full=True)
     for each in (frame, arrow.to_pandas(frame), polars.from_arrow(frame)):
         assert [encode(piece) for piece in to_pieces(each, fields, ())] == [batch]
@@ -72,5 +73,6 @@ def test_a_damaged_batch_is_refused_or_decodes_to_sound_values(table, flip):
                 count = check(damaged, fields, (), None)[0]
             if count is not None:
                 assert len(damaged) == len(batch)
-                assert len(convert.to_dicts(columns := decode(damaged, fields), fields)) == count
+                columns = decode(damaged, fields)
+                assert len(convert.to_dicts(columns, fields)) == count
                 arrow.to_table(columns, fields).validate(full=True)

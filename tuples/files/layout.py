@@ -22,8 +22,6 @@ _SEPARATORS = "\t;|,"
 
 
 class _Shape(Enum):
-    """On a tie, a column has the earliest of these."""
-
     TIME = auto()
     FRACTION = auto()
     WHOLE = auto()
@@ -136,12 +134,11 @@ def _find_header(rows: list[Record], shapes: list[_Shape], names: list[str]) -> 
     above = rows[:start]
     candidates = [row for row in above if _could_be_header(row, shapes) and (not names or 2 * row.filled > len(shapes))]
     if candidates:
-        fullest = [row for row in candidates if row.filled == max(each.filled for each in candidates)]
-        # Of neighbours the upper is taken, so that a row of units is refused and not mistaken for the names.
-        starts = [row for row in fullest if all(each.last_line + 1 != row.first_line for each in fullest)]
-        skipped = [row for row in above if row.first_line < starts[-1].first_line]
-        if not any(_is_damaged_data(row, shapes) for row in skipped):
-            return starts[-1], starts[-1]
+        # The uppermost is taken, so that a row of units or a bad row is refused and not mistaken for the names.
+        complete = (row for row in candidates if _names_every_value(row, shapes))
+        header = next(complete, max(candidates, key=lambda row: row.filled))
+        if not any(_is_damaged_data(row, shapes) for row in above[: above.index(header)]):
+            return header, header
     return None, next((row for row in above if not _could_be_header(row, shapes)), rows[start])
 
 
@@ -160,6 +157,12 @@ def _is_damaged_data(row: Record, shapes: list[_Shape]) -> bool:
     return sum(_is_alike(shape, usual) for shape, usual in pairs if shape and usual is not _Shape.WORD) > 1
 
 
+def _names_every_value(row: Record, shapes: list[_Shape]) -> bool:
+    pairs = zip(row.cells, shapes, strict=False)
+    is_full = len(row.cells) >= len(shapes) and 2 * row.filled > len(shapes)
+    return is_full and all(cell.strip() for cell, usual in pairs if usual is not _Shape.WORD)
+
+
 def _is_alike(shape: _Shape, usual: _Shape) -> bool:
     return shape is not _Shape.WORD and (shape is _Shape.TIME) == (usual is _Shape.TIME)
 
@@ -167,7 +170,9 @@ def _is_alike(shape: _Shape, usual: _Shape) -> bool:
 def _could_be_header(row: Record, shapes: list[_Shape]) -> bool:
     """A whole number may name a column of fractions, as the tenors of a curve do."""
     found = [_shape(cell) for cell in row.cells]
-    return _Shape.WORD in found and all(
+    over_values = [shape for shape, usual in zip(found, shapes, strict=False) if usual is not _Shape.WORD]
+    # A row as wide as the rest, with words only where they have words, is a tick whose prices are missing.
+    return _Shape.WORD in (found if len(found) < len(shapes) else over_values) and all(
         shape in (None, _Shape.WORD) or (shape is _Shape.WHOLE and usual is _Shape.FRACTION and at > 0)
         for at, (shape, usual) in enumerate(zip(found, shapes, strict=False))
     )

@@ -51,6 +51,8 @@ def plan(sheet: Sheet, settings: Settings, target: Target | None) -> Plan:
     parts = [_choose(name, columns, "--time") for name in settings.time]
     time = parts[0] if parts else None
     if len(parts) == 2:
+        if parts[0] is parts[1]:
+            raise DefinitionError(f"--time names {parts[0].name!r} twice; name it once")
         time = join_date_and_time(as_text(parts[0]), as_text(parts[1]))
         time.name = parts[1].name
         columns = [time if cells is parts[0] else cells for cells in columns if cells is not parts[1]]
