@@ -116,3 +116,11 @@ def test_the_command_reports_on_standard_error(plant, path):
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "stored 1 row in T\n")
     failed = cli("load", path.with_name("absent"), "--into", "T", url=plant.url)
     assert failed.returncode and failed.stderr.startswith("tickplant: cannot open") and failed.stderr.count("\n") == 1
+
+
+def test_a_derived_table_takes_no_file(plant, path):
+    path.write_text("v\n1\n")
+    plant.load(path, "T")
+    plant.create_table("D", query="SELECT v FROM T")
+    with pytest.raises(tickplant.DefinitionError, match="computed by a query"):
+        plant.load(path, "D")
