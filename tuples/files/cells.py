@@ -7,6 +7,7 @@ comes first. Keeping the pieces on disk allows that in flat memory, with one par
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -28,6 +29,9 @@ MISSING = ["", *NOT_AVAILABLE, "NA", "na", "<NA>", "NULL", "null", "Null", "None
 
 # Called with the name of a step and the share of it that is done.
 Progress = Callable[[str, float], None]
+
+# Columns are converted side by side, into one spool.
+_appending = threading.Lock()
 
 
 def rows_per_piece(width: int) -> int:
@@ -73,12 +77,14 @@ class Cells:
         self._spool = spool
 
     def append(self, piece: pa.Array) -> None:
-        start, batch = self._spool.tell(), pa.record_batch([piece], names=["cells"])
-        with pa.ipc.new_stream(self._spool, batch.schema) as writer:
-            writer.write_batch(batch)
-        self._spool.flush()
+        batch = pa.record_batch([piece], names=["cells"])
+        with _appending:
+            start = self._spool.tell()
+            with pa.ipc.new_stream(self._spool, batch.schema) as writer:
+                writer.write_batch(batch)
+            self._spool.flush()
+            self.extents.append((start, self._spool.tell() - start))
         self.type = piece.type
-        self.extents.append((start, self._spool.tell() - start))
 
     def __getitem__(self, index: int) -> pa.Array:
         start, size = self.extents[index]

@@ -1,15 +1,15 @@
 """From a column as the file has it to a column of one type, which is either given or shown by its values."""
 
+import threading
 from functools import cached_property
 from shlex import quote
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tickplant.tuples.arrow import type_of
 from tickplant.tuples.errors import DefinitionError
-from tickplant.tuples.files import formats, formulas, jsonl, numbers, stamps
+from tickplant.tuples.files import engine, formats, formulas, jsonl, numbers, stamps
 from tickplant.tuples.files.cells import (
     NOT_AVAILABLE,
     Cells,
@@ -37,15 +37,16 @@ class Meaning:
         given: dict[Cells, Type | None],
         time: Cells | None,
         settings: Settings,
-        database: duckdb.DuckDBPyConnection,
     ) -> None:
-        self._sheet, self._given, self._time, self._settings, self._database = sheet, given, time, settings, database
+        self._sheet, self._given, self._time, self._settings = sheet, given, time, settings
         self._format = settings.time_format and formats.checked_format(settings.time_format)
+        self._searching = threading.Lock()  # The file's readers share one position.
         self._rough_types = {cells: type_ or self._guess(cells) for cells, type_ in given.items()}
         if self._format and not any(map(self._takes_format, given)) and sheet.columns[0].extents:
             raise DefinitionError("--time-format fits no column; name the column with --time")
 
     def read(self, cells: Cells) -> tuple[Cells, Type]:
+        """It may run for several columns at once."""
         type_, is_guess = self._rough_types[cells], self._given[cells] is None
         is_number = type_.is_number and _is_text(cells)
         mark = self._marks[cells.origin is Origin.JSON_SCALARS] if is_number else "."
@@ -103,7 +104,8 @@ class Meaning:
             if _is_temporal(cells):
                 return stamps.localize(cells, zone)
             format_ = self._format if self._takes_format(cells) else None
-            return stamps.TimeReader(as_text(cells), format_, zone, self._database).read()
+            with engine.connect() as database:
+                return stamps.TimeReader(as_text(cells), format_, zone, database).read()
         if type_.kind is Kind.STRING:
             return self._read_texts(cells) if cells.origin is Origin.CSV else as_text(cells)
         if not _is_text(cells):
@@ -122,7 +124,8 @@ class Meaning:
             if not keeps_spaces and not trimmed.equals(piece):
                 is_padded = flags(pc.not_equal(trimmed, piece))
                 if keeps_spaces is None:
-                    keeps_spaces = self._sheet.protects(piece[int(is_padded.argmax())].as_py())
+                    with self._searching:
+                        keeps_spaces = self._sheet.protects(piece[int(is_padded.argmax())].as_py())
                 if not keeps_spaces:
                     piece = pc.if_else(is_padded & flags(pc.equal(trimmed, "")), None, trimmed)
             is_guarded = pc.any(pc.starts_with(piece, "'")).as_py()

@@ -3,6 +3,7 @@
 import errno
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
@@ -13,7 +14,6 @@ from tickplant.tuples import convert
 from tickplant.tuples.arrow import from_array
 from tickplant.tuples.column import Column, omitted_column
 from tickplant.tuples.errors import DiskFullError, RowError
-from tickplant.tuples.files import engine
 from tickplant.tuples.files.cells import Cells, Misfit, Progress, Sheet, flags
 from tickplant.tuples.files.delimited import read_csv
 from tickplant.tuples.files.jsonl import is_jsonl, read_jsonl
@@ -101,12 +101,13 @@ def read(source: Source, settings: Settings, target: Target | None, stack: ExitS
 def _understand(sheet: Sheet, settings: Settings, target: Target | None, progress: Progress) -> Contents:
     planned = plan(sheet, settings, target)
     columns, found = {}, []
-    with engine.connect() as database:
-        meaning = Meaning(sheet, planned.types, planned.time, settings, database)
-        for at, cells in enumerate(planned.types):
-            progress("Checking", at / len(planned.types))
-            columns[cells.name], type_ = meaning.read(cells)
+    meaning = Meaning(sheet, planned.types, planned.time, settings)
+    progress("Checking", 0)
+    with ThreadPoolExecutor(min(pa.cpu_count(), 4)) as pool:
+        for cells, type_ in pool.map(meaning.read, planned.types):
+            columns[cells.name] = cells
             found.append(Field(cells.name, type_))
+            progress("Checking", len(found) / len(planned.types))
     timestamps = [field.name for field in found if field.type == TIMESTAMP]
     time = planned.time.name if planned.time else target.time if target else None
     time = time or (timestamps[0] if len(timestamps) == 1 else None)
