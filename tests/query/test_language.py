@@ -174,7 +174,8 @@ def test_a_query_at_the_limits_runs(fills):
 
 
 ATOMS = st.sampled_from(
-    "s n x d b t blob l p p.a l[0] t.* NULL 0 -1 1.5 1e400 9223372036854775807 '' 'UTC' '%' true $p now() count()".split()
+    "s n x d b t blob l p p.a l[0] t.* $p now() count()".split()
+    + "NULL 0 -1 1.5 1e400 9223372036854775807 '' 'UTC' '%' true".split()
 )
 
 

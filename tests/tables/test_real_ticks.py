@@ -52,7 +52,7 @@ def test_the_as_of_join_equals_merge_asof(plant, order):
             plant.query(f"SELECT count() FROM {each}")
 
     trades, quotes = (
-        pd.read_csv(file_of(name), float_precision="round_trip").sort_values("timestamp", kind="stable")
+        pd.read_csv(file_of(name), engine="pyarrow").sort_values("timestamp", kind="stable")
         for name in ("Trades", "Quotes")
     )
     for name, (condition, _, options) in variants.items():
