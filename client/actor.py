@@ -74,8 +74,9 @@ class Actor(ProcessActor):
         self, sql: str, callback: Callable[[Change], object], params: Mapping[str, Any] | None = None
     ) -> Cancellable:
         """Calls back with a query's snapshot, and then with each change."""
-        delivery = _Delivery(self.__plant._route(sql), callback)
-        answers = Answers(sql, params, None, allow_stale=False, once=False, on_news=delivery.schedule)
+        route = self.__plant._route(sql)
+        delivery = _Delivery(route.target, callback)
+        answers = Answers(route, params, None, allow_stale=False, once=False, on_news=delivery.schedule)
         return delivery.begin(answers.follower, answers.poll)
 
     def busy(self) -> AbstractContextManager[None]:

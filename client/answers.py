@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from tickplant.client.result import Change, Result
 from tickplant.query.changes import COMPLETE, RESET, STALE, Mirror, Piece, check_size
@@ -36,10 +36,18 @@ def item_to_piece(head: Head, body: Body) -> Piece:
     return Piece(flags, tuple(map(tuple, position)), bytes(body[:split]), bytes(body[split:]))
 
 
+class Route(NamedTuple):
+    """A query, with what the node says of it: which actor answers it, and its parsed form."""
+
+    sql: str
+    target: str
+    parsed: bytes
+
+
 class Answers:
     def __init__(
         self,
-        sql: str,
+        route: Route,
         params: Mapping[str, Any] | None,
         timeout: float | None,
         allow_stale: bool,
@@ -53,7 +61,13 @@ class Answers:
             raise QueryError(f"max_rows is a whole number; got {max_rows!r}")
         self._max_rows, self._key_names = max_rows, key_names
         try:
-            self._request = {"sql": sql, "params": pack_value(dict(params or {})), "once": once, "max_rows": max_rows}
+            self._request = {
+                "sql": route.sql,
+                "parsed": route.parsed,
+                "params": pack_value(dict(params or {})),
+                "once": once,
+                "max_rows": max_rows,
+            }
         except ActorError as error:
             raise QueryError(f"params: {error}") from None
         # By this a node finds the process that it started for a snapshot, should the reader have to ask again.

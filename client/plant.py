@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 
 import pykka
 
-from tickplant.client.answers import Answers
+from tickplant.client.answers import Answers, Route
 from tickplant.client.history import History, Incidents
 from tickplant.client.result import Result
 from tickplant.client.subscriptions import Follow, Live
@@ -69,7 +69,7 @@ class Plant:
         # Connections that `publish` and `query` keep for their next call, by process and by what they lead to.
         self._idle: list[tuple[tuple[int, str], Any]] = []
         self._open: weakref.WeakSet[Writer | Live | Follow] = weakref.WeakSet()
-        self._table_of = lru_cache(maxsize=1024)(lambda sql: self._call("route", sql=sql))
+        self._routes = lru_cache(maxsize=1024)(lambda sql: Route(sql, *self._call("route", sql=sql)))
 
     def create_stream(
         self,
@@ -139,7 +139,7 @@ class Plant:
     def delete_where(self, sql: str, params: Mapping[str, Any] | None = None) -> int:
         """Deletes, by key, the rows that a SELECT on one table gives. Returns how many there were."""
         table = self._call("table_to_delete_from", sql=sql)
-        answers = Answers(sql, params, self._timeout, allow_stale=False, once=True, key_names=table["key"])
+        answers = Answers(self._route(sql), params, self._timeout, allow_stale=False, once=True, key_names=table["key"])
         keys = self._fetch(f"table/{table['name']}", answers.follower, answers.poll_whole)
         self.delete(table["name"], keys.to_arrow())
         return len(keys)
@@ -181,9 +181,9 @@ class Plant:
     ) -> Result:
         """Sees every write that was acknowledged before the call."""
 
-        def ask(target: str) -> Result:
-            answers = Answers(sql, params, self._timeout, allow_stale, once=True, max_rows=max_rows)
-            return self._fetch(target, answers.follower, answers.poll_whole)
+        def ask(route: Route) -> Result:
+            answers = Answers(route, params, self._timeout, allow_stale, once=True, max_rows=max_rows)
+            return self._fetch(route.target, answers.follower, answers.poll_whole)
 
         return self._routed(sql, ask)
 
@@ -198,9 +198,9 @@ class Plant:
     ) -> Live:
         """The first change is the whole result, unless `snapshot` is false."""
 
-        def ask(target: str) -> Live:
-            answers = Answers(sql, params, self._timeout, allow_stale, once=False, max_rows=max_rows)
-            return Live(Wire(self._checked_url(), target), answers, self._timeout, snapshot)
+        def ask(route: Route) -> Live:
+            answers = Answers(route, params, self._timeout, allow_stale, once=False, max_rows=max_rows)
+            return Live(Wire(self._checked_url(), route.target), answers, self._timeout, snapshot)
 
         self._open.add(live := self._routed(sql, ask))
         return live
@@ -343,19 +343,19 @@ class Plant:
     def _call(self, method: str, /, **arguments: Any) -> Any:
         return call_node(self._checked_url(), self._timeout, method, **arguments)
 
-    def _route(self, sql: str) -> str:
+    def _route(self, sql: str) -> Route:
         if not isinstance(sql, str):
             raise QueryError(f"a query is text; got {type(sql).__name__}")
-        return str(self._table_of(sql))
+        return self._routes(sql)
 
-    def _routed(self, sql: str, ask: Callable[[str], Answer]) -> Answer:
+    def _routed(self, sql: str, ask: Callable[[Route], Answer]) -> Answer:
         """The table that answered last time may have been dropped, and its name given to a stream."""
-        target = self._route(sql)
+        route = self._route(sql)
         try:
-            return ask(target)
+            return ask(route)
         except NotFoundError:
-            self._table_of.cache_clear()
-            if self._route(sql) == target:
+            self._routes.cache_clear()
+            if self._route(sql) == route:
                 raise
             return ask(self._route(sql))
 

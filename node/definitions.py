@@ -7,6 +7,7 @@ from tickplant.node.catalogue import Catalogue, Entry
 from tickplant.node.inputs import Inputs
 from tickplant.node.pending import Pending, is_down, until_serving
 from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
+from tickplant.query.parsed import pack
 from tickplant.supervision.directory import Directory
 from tickplant.supervision.specs import ChildSpec
 from tickplant.supervision.tree import Child, Worker
@@ -99,8 +100,8 @@ class Definitions:
                 return self._describe(actor)
         raise self._inputs.unknown(name)
 
-    def route(self, sql: str) -> str:
-        return self._inputs.table_for(sql) or QUERIES
+    def route(self, sql: str) -> tuple[str, bytes]:
+        return self._inputs.table_for(sql) or QUERIES, pack(self._inputs.parse(sql))
 
     def table_to_delete_from(self, sql: str) -> dict[str, Any]:
         select = self._inputs.parse(sql)
@@ -163,8 +164,9 @@ class Definitions:
         for name, table in catalogue.tables.items():
             if f"table/{name}" not in running:
                 actor_class = DERIVED_TABLE_ACTOR if isinstance(table.spec, DerivedSpec) else TABLE_ACTOR
+                settings = self._inputs.with_parsed(table.spec.settings())
                 inputs, checkpoint = self._inputs.describe_for(table), str(catalogue.checkpoint_path(table))
-                self._run(f"table/{name}", actor_class, table.identity, inputs, table.spec.settings(), checkpoint)
+                self._run(f"table/{name}", actor_class, table.identity, inputs, settings, checkpoint)
 
     def _run(self, name: str, actor_class: str, *arguments: Any) -> None:
         self._directory.tree.add(
@@ -180,9 +182,16 @@ class Definitions:
             for each in files:
                 self._catalogue.delete_files(each)
 
-        for child in children:
-            self._directory.tree.stop(child)
-        return Pending(lambda: all(map(is_down, children)), finish)
+        def have_stopped() -> bool:
+            # Again each time, since someone may start one meanwhile.
+            for child in children:
+                if any(worker.is_wanted for worker in child.workers()):
+                    self._directory.tree.stop(child)
+                    self._directory.advance()
+            return all(map(is_down, children))
+
+        have_stopped()
+        return Pending(have_stopped, finish)
 
 
 def _is_new(wanted: StreamSpec | TableSpec | DerivedSpec, existing: Entry[Any] | None) -> bool:

@@ -1,34 +1,32 @@
 """What a query reads: its sources' names as actors, and the shapes of their rows."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from time import time_ns
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tickplant.node.catalogue import Catalogue, Entry
 from tickplant.project.specs import LATE_SUFFIX, DerivedSpec, TableSpec
 from tickplant.query.layout import Relation, stored_layout
+from tickplant.query.parsed import pack, select_of
+from tickplant.query.syntax import Select
 from tickplant.tuples.errors import NotFoundError, QueryError, suggest
 from tickplant.tuples.types import find_field
 
-if TYPE_CHECKING:
-    from tickplant.query.syntax import Select
-
 
 class Inputs:
-    """The parser and the planner take a while to load, and a node may never need them."""
+    """The planner takes a while to load, and a node may never need it."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
         self._derived_relations: dict[str, Relation] = {}
 
     def parse(self, sql: str) -> Select:
-        from tickplant.query.parser import parse
-
         if not isinstance(sql, str):
             raise QueryError(f"a query is text; got {type(sql).__name__}")
-        return parse(sql)
+        return select_of(sql)
+
+    def with_parsed(self, settings: dict[str, Any]) -> dict[str, Any]:
+        return settings | {"parsed": pack(self.parse(settings["sql"]))} if "sql" in settings else settings
 
     def is_grouped(self, select: Select) -> bool:
         from tickplant.query.planner import is_grouped

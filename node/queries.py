@@ -31,7 +31,9 @@ class Queries:
             return table
         actors = self._inputs.resolve(str(sql))
         inputs = self._inputs.describe(actors)
-        settings = {"sql": sql, "once": bool(hello["once"]), "max_rows": int(hello["max_rows"])}
+        settings = self._inputs.with_parsed(
+            {"sql": sql, "once": bool(hello["once"]), "max_rows": int(hello["max_rows"])}
+        )
         arguments = pack_value([["+".join(each[1] for each in inputs), inputs, settings, hello["params"]], {}])
         key = arguments + bytes(hello["ticket"])
         worker = self._workers.get(key)

@@ -15,7 +15,6 @@ from tickplant.query.kernel.pipeline import Filter
 from tickplant.query.kernel.store import Store
 from tickplant.query.kernel.subsets import Subset
 from tickplant.query.lateness import Lateness
-from tickplant.query.parser import parse
 from tickplant.query.recipe import Recipe, keep_of, settles
 from tickplant.query.saving import Batches, gather, to_pieces
 from tickplant.query.table import Table
@@ -35,7 +34,7 @@ class DerivedEngine:
         self.scan = plan.scan
         self.lateness = None
         if recipe.lateness is not None and (times := plan.joins[0].times):
-            self.lateness = Lateness(recipe.lateness, [each.name for each in parse(recipe.sql).sources], times)
+            self.lateness = Lateness(recipe.lateness, [each.name for each in recipe.select.sources], times)
         self._result = Store([field.type for field in plan.layout.fields], plan.layout.key)
         self.table = Table(plan.layout, self._result, keep_of(recipe, plan))
         self._to_settle: Batch = None

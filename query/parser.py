@@ -2,7 +2,6 @@
 
 import re
 from decimal import Decimal
-from functools import lru_cache
 from importlib.resources import files
 from typing import Any
 
@@ -14,6 +13,7 @@ from lark.visitors import Transformer_NonRecursive
 from tickplant.query.syntax import (
     MAX_JOINS,
     MAX_QUERY_LENGTH,
+    MAX_TERMS,
     Item,
     JoinClause,
     Pivot,
@@ -47,7 +47,6 @@ _EXPECTED = {
 }
 
 
-@lru_cache(maxsize=256)
 def parse(sql: str) -> Select:
     if len(sql) > MAX_QUERY_LENGTH:
         raise QueryError(f"a query has at most {MAX_QUERY_LENGTH:,} characters; pass long lists as parameters")
@@ -84,6 +83,11 @@ def _negated(meta: Meta, term: Term, negate: Token | None) -> Term:
     return term if negate is None else _term(meta, "not", term)
 
 
+def _check_weight(terms: list[Term]) -> None:
+    if sum(term.weight for term in terms) > MAX_TERMS:
+        raise PlacedError(f"a query has at most {MAX_TERMS:,} terms", terms[0].at)
+
+
 def _interval(amount: Term, unit: str, at: int) -> Term:
     if (plural := unit.lower().removesuffix("s") + "s") not in _UNITS:
         raise PlacedError(f"there is no unit {str(unit)!r}{suggest(unit, _UNITS)}", at)
@@ -111,6 +115,7 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         )
 
     def items(self, meta: Meta, parts: list[Any]) -> tuple[Any, ...]:
+        _check_weight([item.term for item in parts])
         return tuple(parts)
 
     def dotted(self, meta: Meta, parts: list[str]) -> str:
@@ -159,12 +164,14 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         return "pivot", Pivot(*parts), meta.start_pos
 
     def group_by(self, meta: Meta, parts: list[Term]) -> tuple[str, Any, int]:
+        _check_weight(parts)
         return "group_by", tuple(parts), meta.start_pos
 
     def having(self, meta: Meta, parts: list[Term]) -> tuple[str, Any, int]:
         return "having", parts[0], meta.start_pos
 
     def order_by(self, meta: Meta, parts: list[Any]) -> tuple[str, Any, int]:
+        _check_weight([term for term, _ in parts])
         return "order_by", tuple(parts), meta.start_pos
 
     def ordering(self, meta: Meta, parts: list[Any]) -> tuple[Term, bool]:

@@ -9,9 +9,9 @@ from tickplant.query.kernel.expression import Reference
 from tickplant.query.kernel.store import Store
 from tickplant.query.kernel.subsets import Subset
 from tickplant.query.layout import Relation
-from tickplant.query.parser import parse
+from tickplant.query.parsed import select_of
 from tickplant.query.planner import Plan, plan
-from tickplant.query.syntax import PlacedError
+from tickplant.query.syntax import PlacedError, Select
 from tickplant.query.timing import Clock
 from tickplant.tuples.errors import DefinitionError
 from tickplant.tuples.types import TIMESTAMP, find_field
@@ -30,11 +30,16 @@ class Recipe:
     lateness: int | None = None
     once: bool = False
     max_rows: int | None = None
+    parsed: bytes = b""
+
+    @property
+    def select(self) -> Select:
+        return select_of(self.sql, self.parsed)
 
     def plan(self, stores: Sequence[Store], now: int) -> Plan:
         inputs = list(zip(self.relations, stores, strict=True))
         try:
-            planned = plan(parse(self.sql), self.parameters, inputs, Clock(now, not self.once), as_table=True)
+            planned = plan(self.select, self.parameters, inputs, Clock(now, not self.once), as_table=True)
         except PlacedError as error:
             raise error.pointing_into(self.sql) from None
         planned.pipeline.is_filled = True

@@ -11,7 +11,7 @@ from tickplant.query.kernel.expression import Expression, Reference
 from tickplant.query.kernel.pipeline import Pipeline
 from tickplant.query.kernel.store import Store
 from tickplant.query.layout import Layout, Relation
-from tickplant.query.parser import parse
+from tickplant.query.parsed import select_of
 from tickplant.query.planner import plan
 from tickplant.query.subscription import Subscription, View
 from tickplant.query.syntax import PlacedError
@@ -69,9 +69,15 @@ class Table:
             view.error = error
 
     def subscribe(
-        self, sql: str, parameters: Mapping[str, Any], now: int, once: bool = False, max_rows: int = MAX_RESULT_ROWS
+        self,
+        sql: str,
+        parameters: Mapping[str, Any],
+        now: int,
+        once: bool = False,
+        max_rows: int = MAX_RESULT_ROWS,
+        parsed: bytes = b"",
     ) -> Subscription:
-        select = parse(sql)
+        select = select_of(sql, parsed)
         if select.joins:
             raise QueryError("a join runs in a process of its own; ask the node for it")
         is_stopped = once and select.uses_clock

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import secrets
 import struct
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
@@ -79,7 +78,7 @@ class Segment:
 
     @staticmethod
     def create(folder: Path, number: int, state: LogState) -> Segment:
-        path, salt, payload = segment_path(folder, number), secrets.randbits(32), state.pack()
+        path, salt, payload = segment_path(folder, number), int.from_bytes(os.urandom(4)), state.pack()
         place = len(state.history), state.next_row, state.commit_time
         header = Header(crc32(payload), 0, len(payload), RecordKind.STATE, 0, 0, *place, 0, *NO_TIMES)
         write_whole(path, _FILE_HEADER.pack(_FILE_MAGIC, FORMAT_VERSION, salt) + pack_header(header, salt) + payload)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import secrets
+import os
 from collections.abc import Container
 from dataclasses import astuple, dataclass, field
 from typing import Any, NamedTuple
@@ -48,7 +48,7 @@ class Incident(NamedTuple):
 
 
 def new_identity() -> str:
-    return secrets.token_hex(8)
+    return os.urandom(8).hex()
 
 
 @dataclass

@@ -57,7 +57,7 @@ if __name__ == "__main__":
     # The collector would otherwise write to every preloaded object, and so copy its page in every child.
     gc.collect()
     gc.freeze()
-    # Building the parser frees megabytes, which glibc would otherwise keep.
+    # Importing frees megabytes, which glibc would otherwise keep.
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
     serve(socket.socket(fileno=int(sys.argv[1])), sys.argv[2])

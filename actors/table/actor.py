@@ -14,7 +14,7 @@ from tickplant.query.changes import Piece
 from tickplant.query.derived import DerivedEngine
 from tickplant.query.engine import Engine
 from tickplant.query.keeping import Keep
-from tickplant.query.parser import parse
+from tickplant.query.parsed import select_of
 from tickplant.query.plain import PlainEngine
 from tickplant.query.recipe import Recipe
 from tickplant.transport.server import Handler, Session
@@ -64,10 +64,16 @@ class TableActor(TableServer):
         if hello.get("rows"):
             subscription = table.subscribe_to_rows(tells_position=True)
         else:
-            sql, parameters = str(hello["sql"]), dict(unpack_value(hello["params"]))
-            if self._lateness is not None and parse(sql).source.name == self._name + LATE_SUFFIX:
+            sql, parsed, parameters = (
+                str(hello["sql"]),
+                bytes(hello.get("parsed", b"")),
+                dict(unpack_value(hello["params"])),
+            )
+            if self._lateness is not None and select_of(sql, parsed).source.name == self._name + LATE_SUFFIX:
                 table = self._lateness.table
-            subscription = table.subscribe(sql, parameters, time_ns(), bool(hello.get("once")), int(hello["max_rows"]))
+            subscription = table.subscribe(
+                sql, parameters, time_ns(), bool(hello.get("once")), int(hello["max_rows"]), parsed
+            )
         source = QuerySource(table, subscription, self._upstream, hello)
         return self._outflow.open(session, hello, source, welcome | {"layout": subscription.view.layout.to_wire()})
 

@@ -10,6 +10,7 @@ from tickplant.query.changes import COMPLETE, Mirror
 from tickplant.query.derived import DerivedEngine
 from tickplant.query.kernel.ordering import sort_batch
 from tickplant.query.layout import Relation, stored_layout
+from tickplant.query.parsed import pack, select_of
 from tickplant.query.plain import PlainEngine
 from tickplant.query.recipe import Recipe
 from tickplant.tuples.arrow import to_table
@@ -104,7 +105,8 @@ class Node:
 class Reader:
     def __init__(self, node, sql, params, options):
         self._node, self._table = node, None
-        self._subscribe = lambda: node.engine.table.subscribe(sql, params, node.now, **options)
+        parsed = pack(select_of(sql))
+        self._subscribe = lambda: node.engine.table.subscribe(sql, params, node.now, parsed=parsed, **options)
         self._attach()
         self.mirror = Mirror(self.subscription.view.layout)
 
