@@ -5,14 +5,14 @@ from collections.abc import Callable
 from statistics import median
 
 from benchmarks import end_to_end, in_process, load, perspective_peer, supervision
-from benchmarks.workload import W
+from benchmarks.workload import W4, W
 
 # By batch size: how many updates we and Perspective get, which is about a second's worth for each.
 UPDATES = {1: (50_000, 300), 100: (1_000_000, 15_000), 1000: (2_000_000, 80_000), 10_000: (3_000_000, 300_000)}
 
 
 def verdict(ratio: float, target: float) -> str:
-    return f"{ratio:8,.1f}x {'met' if ratio >= target else 'MISSED':6}"
+    return f"{ratio:8,.{1 if ratio > 2 else 2}f}x {'met' if ratio >= target else 'MISSED':6}"
 
 
 def scaled(updates: int, batch_size: int, share: float) -> int:
@@ -40,6 +40,15 @@ def live_queries(rounds: int, share: float) -> None:
     print(f"One publish to its change: median {middle * 1e3:.2f} ms, 99th percentile {tail * 1e3:.2f} ms")
 
 
+def worst_case(rounds: int, share: float) -> None:
+    print("W4 beside W, in one process, in rows a second. Target: a fifth of W.")
+    for size, (count, _) in UPDATES.items():
+        given = [(workload, workload.quotes(scaled(count, size, share))) for workload in (W, W4)]
+        rates = [[in_process.measure(*each, size) for each in given] for _ in range(rounds)]
+        usual, worst = map(median, zip(*rates, strict=True))
+        print(f"{size:6,} {usual:12,.0f} {worst:12,.0f} {verdict(worst / usual, 0.2)}")
+
+
 def actors(rounds: int, share: float) -> None:
     with end_to_end.node() as plant:
         sizes = supervision.idle_megabytes(plant)
@@ -51,7 +60,12 @@ def actors(rounds: int, share: float) -> None:
     print(f"supervisord {theirs * 1e3:,.0f} ms: {verdict(theirs / ours, 10)}")
 
 
-BENCHMARKS: dict[str, Callable[[int, float], None]] = {"live-queries": live_queries, "actors": actors, "load": load.run}
+BENCHMARKS: dict[str, Callable[[int, float], None]] = {
+    "live-queries": live_queries,
+    "worst-case": worst_case,
+    "actors": actors,
+    "load": load.run,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -6,7 +6,7 @@ from time import perf_counter
 import pyarrow as pa
 
 from benchmarks.workload import FIELDS, QUERIES, Workload, check, comparable
-from tickplant.query.changes import Mirror, Piece
+from tickplant.query.changes import Mirror
 from tickplant.query.layout import Relation, stored_layout
 from tickplant.query.plain import PlainEngine
 from tickplant.tuples.column import Column, extend_batch
@@ -26,25 +26,22 @@ def measure(workload: Workload, quotes: pa.Table, batch_size: int) -> float:
     del whole
     engine = PlainEngine(Relation(stored_layout(fields, key), is_stream=True))
     table = engine.table
-    readers = [(table.subscribe(query, {}, 0), list[Piece]()) for query in QUERIES]
+    subscriptions = [table.subscribe(query, {}, 0) for query in QUERIES]
+    mirrors = [Mirror(each.view.layout) for each in subscriptions]
     table.fill()
+    seconds = 0.0
     for first_row, batch in batches:
-        if first_row == workload.keys:
-            started = perf_counter()
+        started = perf_counter()
         engine.append(0, decode(batch, fields), first_row, first_row * 1000, False)
         engine.commit((first_row,), 0)
-        for subscription, received in readers:
-            while piece := subscription.next_piece():
-                received.append(piece)
-    seconds = perf_counter() - started
-
-    results = []
-    for subscription, received in readers:
-        mirror = Mirror(subscription.view.layout)
-        for piece in received:
-            mirror.receive(piece)
-        results.append(to_dicts(mirror.rows(), mirror.layout.fields))
-    check("tickplant", quotes, comparable(results))
+        changes = [list(iter(each.next_piece, None)) for each in subscriptions]
+        seconds += perf_counter() - started if first_row else 0
+        # Only to check the answers, and so off the clock. The peer's changes are not applied to anything either.
+        for mirror, pieces in zip(mirrors, changes, strict=True):
+            for piece in pieces:
+                mirror.receive(piece)
+            mirror.commit()
+    check("tickplant", quotes, comparable([to_dicts(mirror.rows(), mirror.layout.fields) for mirror in mirrors]))
     return (len(quotes) - workload.keys) / seconds
 
 

@@ -1,15 +1,18 @@
 """min, max, and the aggregates that pick one row's value. Every candidate is in a heap, so a loss costs no rescan."""
 
 cimport cython
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from tickplant.query.kernel.delta cimport Selection
 from tickplant.query.kernel.expression cimport Expression, evaluate_all
 from tickplant.query.kernel.grouping cimport Accumulator, Movement, overwrite, take_all
-from tickplant.query.kernel.heaps cimport Heap, Heaps
+from tickplant.query.kernel.heaps cimport Heap, Heaps, lowest_rank, put
 from tickplant.query.kernel.keys cimport Keys, has_null
 from tickplant.query.kernel.ordering cimport Order, cell_of_rank, rank_is_exact, ranks_of
 from tickplant.tuples.column cimport BOOL, IS_NULL, Column, Indices, copy_cell, new_column
+
+# Looking at each row of a group this small costs less than keeping them in order.
+cdef size_t SMALL_GROUP = 16
 
 
 @cython.final
@@ -17,6 +20,7 @@ cdef class Extreme(Accumulator):
     """The last of the keys, from the row whose keys are least or greatest. A row with a null key takes no part."""
 
     cdef list keys
+    cdef Expression value
     cdef bint greatest
     cdef Heaps heaps
     cdef Order held  # by slot; None if a rank holds all there is to a row
@@ -24,11 +28,11 @@ cdef class Extreme(Accumulator):
     cdef Column has_best
 
     def __init__(self, list keys not None, bint greatest):
-        cdef Expression value = keys[len(keys) - 1]
-        self.type, self.keys, self.greatest = value.type, keys, greatest
+        self.value = keys[len(keys) - 1]
+        self.type, self.keys, self.greatest = self.value.type, keys, greatest
         self.best, self.has_best = self.new_order(), new_column(BOOL, 0, 0)
-        self.held = None if len(keys) == 1 and rank_is_exact(value.kind) else self.new_order()
-        self.heaps = Heaps(self.held)
+        self.held = None if len(keys) == 1 and rank_is_exact(self.value.kind) else self.new_order()
+        self.heaps = Heaps(self.held, False, SMALL_GROUP if self.held is None else 0)
 
     cdef Order new_order(self):
         return Order([(<Expression?>key).blank(0) for key in self.keys], [self.greatest] * len(self.keys))
@@ -44,6 +48,8 @@ cdef class Extreme(Accumulator):
         for i in range(movement.leaving.size):
             row = movement.leaving.items[i]
             self.drop(movement.removed_groups.items[row], movement.removed.slots.items[row])
+        if self.held is None and not given.cells[0].states:
+            return self.heaps.put_all(movement.added_groups, movement.added.slots, <uint64_t*>ranks.cells.low)
         for row in range(ranks.size):
             slot = movement.added.slots.items[row]
             if has_null(given, row):
@@ -51,7 +57,7 @@ cdef class Extreme(Accumulator):
                 continue
             if self.held is not None:
                 self.held.copy_row(slot, given, row)
-            self.heaps.put(movement.added_groups.items[row], slot, ranks.cells.low[row])
+            put(self.heaps, movement.added_groups.items[row], slot, ranks.cells.low[row])
         return 0
 
     cdef void drop(self, uint32_t group, uint32_t slot) noexcept:
@@ -75,7 +81,7 @@ cdef class Extreme(Accumulator):
         return 0
 
     cdef Column result(self, Indices groups):
-        cdef Column result = new_column(self.type.kind, self.type.scale, groups.size)
+        cdef Column result = self.value.blank(groups.size)
         cdef Keys leaders = Keys([result]) if self.held is None else self.held.keys
         cdef Py_ssize_t i, last = len(self.keys) - 1
         cdef uint32_t group, leader = 0
@@ -84,7 +90,7 @@ cdef class Extreme(Accumulator):
             group = groups.items[i]
             heap = self.heaps.heaps + group
             if heap.size and self.held is None:
-                leader, result.cells.low[i] = i, cell_of_rank(heap.entries[0].rank, result.kind, self.greatest)
+                leader, result.cells.low[i] = i, cell_of_rank(lowest_rank(heap), result.kind, self.greatest)
             elif heap.size:
                 leader = heap.entries[0].row
                 copy_cell(&result.cells, i, leaders.cells[last], leader)

@@ -138,15 +138,23 @@ cdef class Grouping(Operator):
         movement.group_extent, movement.slot_extent = self.store.extent, self.source.extent
 
         cdef uint32_t* group_of = self.group_of.items
+        cdef uint32_t* members = self.members.items
+        cdef uint32_t* leaving_rows = leaving.items
+        cdef const uint32_t* removed_slots = removed.items
+        cdef const uint32_t* added_slots = added.items
+        cdef const uint32_t* removed_groups = movement.removed_groups.items
+        cdef const uint32_t* added_groups = movement.added_groups.items
+        cdef Py_ssize_t count = 0
         for i in range(removed.size):
-            self.members.items[group_of[removed.items[i]]] -= 1
-            group_of[removed.items[i]] = UINT32_MAX
+            members[removed_groups[i]] -= 1
+            group_of[removed_slots[i]] = UINT32_MAX
         for i in range(added.size):
-            group_of[added.items[i]] = movement.added_groups.items[i]
-            self.members.items[movement.added_groups.items[i]] += 1
+            members[added_groups[i]] += 1
+            group_of[added_slots[i]] = added_groups[i]
         for i in range(removed.size):
-            leaving.items[leaving.size] = i
-            leaving.size += group_of[removed.items[i]] != movement.removed_groups.items[i]
+            leaving_rows[count] = i
+            count += group_of[removed_slots[i]] != removed_groups[i]
+        leaving.size = count
         return movement
 
 

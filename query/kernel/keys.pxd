@@ -11,6 +11,7 @@ cdef class Keys:
     cdef Cells** cells
     cdef Py_ssize_t width
     cdef Indices hashes
+    cdef bint is_plain  # whether a probe's cells, and those stored, are one word each and never null
 
 
 cdef class KeyIndex:
@@ -19,6 +20,7 @@ cdef class KeyIndex:
     cdef size_t mask
     cdef size_t count
     cdef Keys probe(self, list columns)
+    cdef Py_ssize_t find_run(self, Keys probe, Py_ssize_t row, uint32_t* slots) noexcept
     cdef int insert(self, Keys probe, Py_ssize_t row, uint32_t slot) except -1
     cdef void remove(self, uint32_t slot) noexcept
 
@@ -40,7 +42,9 @@ cdef inline Py_ssize_t find(KeyIndex index, Keys probe, Py_ssize_t row) noexcept
     while index.table[at]:
         slot = index.table[at] - 1
         for column in range(probe.width):
-            if not same_cell(probe.cells[column], row, index.stored.cells[column], slot):
+            if probe.cells[column].low[row] != index.stored.cells[column].low[slot]:
+                break
+            if not probe.is_plain and not same_cell(probe.cells[column], row, index.stored.cells[column], slot):
                 break
         else:
             return slot

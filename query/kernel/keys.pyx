@@ -2,13 +2,14 @@
 
 cimport cython
 from libc.math cimport NAN
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free
 
 from tickplant.tuples.column cimport DOUBLE, IS_NULL, Column, copy_cell, new_column, new_indices, reallocate
 from tickplant.tuples.text cimport hash_seed, mix
 
 cdef uint64_t SEED = hash_seed()
+cdef size_t SPARSE_UP_TO = (1 << 16) - 1
 
 
 @cython.final
@@ -65,14 +66,42 @@ cdef class KeyIndex:
                 (<Column>self.stored.columns[index]).allow_nulls()
         keys.hashes = new_indices(size)
         keys.hashes.size = size
+        keys.is_plain = True
+        for index in range(keys.width):
+            keys.is_plain &= not (self.stored.cells[index].states or self.stored.cells[index].high)
         for row in range(size):
             keys.hashes.items[row] = hash_row(keys, row)
         return keys
 
+    cdef Py_ssize_t find_run(self, Keys probe, Py_ssize_t row, uint32_t* slots) noexcept:
+        """Writes the slots of the rows from this one on, and returns the first row whose key is not there."""
+        cdef Py_ssize_t slot, size = probe.hashes.size, last = probe.width - 1
+        cdef const uint32_t* hashes = probe.hashes.items
+        cdef const uint32_t* table = self.table
+        cdef const int64_t* given_first = probe.cells[0].low
+        cdef const int64_t* given_last = probe.cells[last].low
+        cdef const int64_t* stored_first = self.stored.cells[0].low
+        cdef const int64_t* stored_last = self.stored.cells[last].low
+        cdef size_t mask = self.mask
+        cdef bint is_simple = probe.is_plain and last <= 1
+        while row < size:
+            if row + 8 < size:
+                prefetch(table + (hashes[row + 8] & mask))
+            # Most keys are one or two plain columns, and are found at the first try.
+            slot = <Py_ssize_t>table[hashes[row] & mask] - 1
+            if not (is_simple and slot >= 0 and given_first[row] == stored_first[slot] and given_last[row] == stored_last[slot]):
+                slot = find(self, probe, row)
+                if slot < 0:
+                    break
+            slots[row] = slot
+            row += 1
+        return row
+
     cdef int insert(self, Keys probe, Py_ssize_t row, uint32_t slot) except -1:
         """Writes a key that is not yet there into the slot."""
         cdef Py_ssize_t column
-        if self.count * 2 >= self.mask:
+        # Collisions cost more than a table that is mostly empty, for as long as it fits in the cache.
+        if self.count * (8 if self.mask < SPARSE_UP_TO else 2) >= self.mask:
             rebuild(self, self.mask * 2 + 1)
         for column in range(probe.width):
             copy_cell(self.stored.cells[column], slot, probe.cells[column], row)

@@ -112,6 +112,14 @@ cdef class Order:
         for index in range(self.keys.width):
             copy_cell(self.keys.cells[index], to, sources.cells[index], row)
 
+    cdef bint holds_words(self) noexcept:
+        """Whether copying a row is no more than copying a word of each column."""
+        cdef Py_ssize_t index
+        for index in range(self.keys.width):
+            if self.keys.cells[index].is_text or self.keys.cells[index].high or self.keys.cells[index].states:
+                return False
+        return True
+
     cdef void clear_row(self, uint32_t row) noexcept:
         cdef Py_ssize_t index
         for index in range(self.keys.width):

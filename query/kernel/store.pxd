@@ -19,6 +19,7 @@ cdef class Store:
     cdef Indices touched
     cdef Indices replaced
     cdef list before
+    cdef Delta no_change
 
     cpdef Indices upsert(self, list columns)
     cdef int write(self, Indices slots, list columns) except -1

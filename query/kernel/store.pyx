@@ -31,6 +31,7 @@ cdef class Store:
         self.index = KeyIndex([self.columns[index] for index in key]) if key else None
         self.free_slots = new_indices(0)
         self.begin()
+        self.no_change = new_delta(self.rows(), self.rows())
 
     def __dealloc__(self):
         free(self.flags)
@@ -93,19 +94,27 @@ cdef class Store:
         self.remove(self.rows().slots)
 
     cpdef Delta commit(self, bint skip_unchanged=False):
+        if not self.touched.size:
+            return self.no_change
         cdef Selection removed = new_selection(self.before, None, self.replaced)
         cdef Indices added = new_indices(self.touched.size)
         cdef Py_ssize_t i
         cdef uint32_t slot
         if skip_unchanged and removed.size:
             removed = removed.take(mark_unchanged(self))
+        cdef const uint32_t* touched = self.touched.items
+        cdef uint32_t* added_slots = added.items
+        cdef uint8_t* flags = self.flags
+        cdef uint8_t flag
+        cdef Py_ssize_t count = 0
         for i in range(self.touched.size):
-            slot = self.touched.items[i]
-            added.items[added.size] = slot
-            added.size += self.flags[slot] & (LIVE | UNCHANGED) == LIVE
-            self.flags[slot] &= LIVE
-            if not self.flags[slot]:
+            slot = added_slots[count] = touched[i]
+            flag = flags[slot]
+            count += flag & (LIVE | UNCHANGED) == LIVE
+            flags[slot] = flag & LIVE
+            if not flag & LIVE:
                 release_slot(self, slot)
+        added.size = count
         self.begin()
         return new_delta(removed, self.select(added))
 
@@ -141,13 +150,11 @@ cdef class Store:
         """A slot for each key, new if need be. The caller must touch them."""
         cdef Keys probe = self.index.probe(keys)
         cdef Indices slots = new_indices(probe.hashes.size)
-        cdef Py_ssize_t row, slot
-        for row in range(probe.hashes.size):
-            slot = find(self.index, probe, row)
-            if slot < 0:
-                slot = self.allocate()
-                self.index.insert(probe, row, slot)
-            slots.items[row] = slot
+        cdef Py_ssize_t row = self.index.find_run(probe, 0, slots.items)
+        while row < probe.hashes.size:
+            slots.items[row] = self.allocate()
+            self.index.insert(probe, row, slots.items[row])
+            row = self.index.find_run(probe, row + 1, slots.items)
         slots.size = probe.hashes.size
         return slots
 
@@ -157,12 +164,18 @@ cdef class Store:
         cdef uint32_t slot
         self.touched.reserve(touched + slots.size)
         self.replaced.reserve(replaced + slots.size)
+        cdef const uint32_t* items = slots.items
+        cdef uint32_t* touched_slots = self.touched.items
+        cdef uint32_t* replaced_slots = self.replaced.items
+        cdef uint8_t* flags = self.flags
+        cdef uint8_t flag
         for i in range(slots.size):
-            slot = slots.items[i]
-            self.touched.items[touched] = self.replaced.items[replaced] = slot
-            touched += not self.flags[slot] & TOUCHED
-            replaced += self.flags[slot] == LIVE
-            self.flags[slot] |= TOUCHED
+            slot = items[i]
+            flag = flags[slot]
+            touched_slots[touched] = replaced_slots[replaced] = slot
+            touched += not flag & TOUCHED
+            replaced += flag == LIVE
+            flags[slot] = flag | TOUCHED
         self.touched.size, self.replaced.size = touched, replaced
         if replaced > start:
             for i in range(len(self.columns)):

@@ -5,7 +5,7 @@ from libc.stdint cimport INT64_MIN, int64_t, uint32_t, uint64_t
 
 from tickplant.query.kernel.delta cimport Delta, Selection
 from tickplant.query.kernel.expression cimport Expression, evaluate_all
-from tickplant.query.kernel.heaps cimport Heaps
+from tickplant.query.kernel.heaps cimport Heaps, put
 from tickplant.query.kernel.keys cimport Keys
 from tickplant.query.kernel.ordering cimport Entry, Order, cell_of_rank, ranks_of
 from tickplant.query.kernel.pipeline cimport Operator
@@ -58,7 +58,7 @@ cdef class Subset(Operator):
 
     cdef int admit(self, uint32_t slot, uint64_t rank) except -1:
         self.outside.discard(0, slot)
-        self.inside.put(0, slot, rank)
+        put(self.inside, 0, slot, rank)
         return push(self.affected, slot)
 
     cdef int publish(self) except -1:
@@ -100,16 +100,22 @@ cdef class Top(Subset):
     cdef int take_in(self, Delta delta) except -1:
         cdef Keys keys = Keys(evaluate_all(self.keys, delta.added))
         cdef Column ranks = ranks_of(keys.columns[0], self.order.descending[0])
-        cdef Py_ssize_t row
+        cdef Py_ssize_t row, index
         cdef uint32_t slot
         self.order.prepare(keys.columns, self.source.extent)
+        # Ties are settled by the keys, so a row's must change just before it is put in its place.
+        cdef bint are_words = self.order.holds_words()
         for row in range(ranks.size):
             slot = delta.added.slots.items[row]
-            self.order.copy_row(slot, keys, row)
+            if are_words:
+                for index in range(keys.width):
+                    self.order.keys.cells[index].low[slot] = keys.cells[index].low[row]
+            else:
+                self.order.copy_row(slot, keys, row)
             if self.inside.places.items[slot]:
                 self.admit(slot, ~<uint64_t>ranks.cells.low[row])
             else:
-                self.outside.put(0, slot, ranks.cells.low[row])
+                put(self.outside, 0, slot, ranks.cells.low[row])
         return 0
 
     cdef int exchange(self) except -1:
@@ -121,7 +127,7 @@ cdef class Top(Subset):
                 if self.order.compare(best.row, worst.row) >= 0:
                     break
                 self.drop(worst.row)
-                self.outside.put(0, worst.row, ~worst.rank)
+                put(self.outside, 0, worst.row, ~worst.rank)
             self.admit(best.row, ~best.rank)
         return 0
 
@@ -154,7 +160,7 @@ cdef class Window(Subset):
         for row in range(rows.size):
             self.drop(rows.slots.items[row])
             if state_at(&times.cells, row) == PRESENT and times.cells.low[row] >= self.earliest:
-                self.outside.put(0, rows.slots.items[row], ranks.cells.low[row])
+                put(self.outside, 0, rows.slots.items[row], ranks.cells.low[row])
         for row in range(updated.size):
             if self.inside.places.items[updated.items[row]]:
                 push(self.affected, updated.items[row])

@@ -8,7 +8,7 @@ from tickplant.query.kernel.exact cimport ExactSums
 from tickplant.query.kernel.grouping cimport Movement, check_saved, overwrite, take_all
 from tickplant.tuples.column cimport (
     BLOB, DOUBLE, IS_NULL, LONG, PRESENT, WIDE_DECIMAL,
-    Column, Indices, int128, new_column, power_of_ten, set_wide, uint128, wide_at,
+    Cells, Column, Indices, int128, new_column, power_of_ten, set_wide, uint128, wide_at,
 )
 
 from tickplant.tuples import types
@@ -86,12 +86,14 @@ cdef class IntegerSum(Count):
         cdef Py_ssize_t row
         cdef uint32_t group
         cdef int128 low
+        cdef Cells given = values.cells, lows = self.lows.cells
+        cdef const uint32_t* items = groups.items
         for row in range(values.size):
-            group, low = groups.items[row], values.cells.low[row]
-            if values.cells.high:
-                low = <uint64_t>values.cells.low[row]
-                set_wide(&self.highs.cells, group, wide_at(&self.highs.cells, group) + sign * <int128>values.cells.high[row])
-            set_wide(&self.lows.cells, group, wide_at(&self.lows.cells, group) + sign * low)
+            group, low = items[row], given.low[row]
+            if given.high:
+                low = <uint64_t>given.low[row]
+                set_wide(&self.highs.cells, group, wide_at(&self.highs.cells, group) + sign * <int128>given.high[row])
+            set_wide(&lows, group, wide_at(&lows, group) + (low if sign > 0 else -low))
         return 0
 
     cdef Column result(self, Indices groups):
