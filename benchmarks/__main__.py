@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from statistics import median
 
-from benchmarks import end_to_end, in_process, load, perspective_peer, supervision
+from benchmarks import end_to_end, in_process, load, long_run, perspective_peer, supervision
 from benchmarks.workload import W4, W
 
 # By batch size: how many updates we and Perspective get, which is about a second's worth for each.
@@ -65,6 +65,7 @@ BENCHMARKS: dict[str, Callable[[int, float], None]] = {
     "worst-case": worst_case,
     "actors": actors,
     "load": load.run,
+    "long-run": long_run.run,
 }
 
 if __name__ == "__main__":

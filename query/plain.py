@@ -60,6 +60,7 @@ class PlainEngine:
         types, key = [field.type for field in relation.layout.fields], relation.layout.key
         store = relation.new_store() if keep is None else Store(types, key, relation.null_keeps_value)
         self.table = Table(relation.layout, store, keep, self._written_at)
+        self.table.relation = Relation(relation.layout, is_stream=relation.is_append_only and keep is None)
 
     def append(self, source: int, columns: list[Column], first_row: int, commit_time: int, is_delete: bool) -> None:
         table, size = self.table, columns[0].size

@@ -90,7 +90,9 @@ def plan(
         order += [(each, False) for each in key]
     if select.limit is not None:
         by, descending = [each for each, _ in order], [descending for _, descending in order]
-        operators.append(Top(_last_store(operators, source), by, descending, _limit(rows, select.limit)))
+        last = _last_store(operators, source)
+        only_grows = relation.is_append_only and last is inputs[0][1]
+        operators.append(Top(last, by, descending, _limit(rows, select.limit), only_grows))
 
     layout = _complete(select, outputs, key, order, sequence if as_table else None)
     is_scan = relation.is_append_only and not joins and not clock.is_running

@@ -30,6 +30,8 @@ class Table:
         self, layout: Layout, store: Store, keep: Keep | None = None, written_at: Callable[[int], int] | None = None
     ) -> None:
         self.layout = layout
+        # How its queries see it.
+        self.relation = Relation(layout)
         self.position: Place = ()
         self.keeper = None if keep is None else Keeper(store, keep)
         self._store, self._written_at = store, written_at
@@ -84,7 +86,7 @@ class Table:
         # Not the parameters themselves, since 1, 1.0 and True are equal.
         identity = object() if is_stopped else (select, repr(sorted(parameters.items())), max_rows)
         if identity not in self._views or self._views[identity].error is not None:
-            inputs, clock = [(Relation(self.layout), self._store)], Clock(now, is_running=not is_stopped)
+            inputs, clock = [(self.relation, self._store)], Clock(now, is_running=not is_stopped)
             try:
                 planned = plan(select, parameters, inputs, clock, written_at=self._written_at)
             except PlacedError as error:

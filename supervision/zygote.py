@@ -15,6 +15,8 @@ from contextlib import suppress
 from tickplant.supervision.child import run_child
 from tickplant.supervision.control import LAUNCH_NUMBER, Channel
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
 
 def serve(node: socket.socket, runtime_folder: str) -> None:
     ended, wake = os.pipe()
@@ -58,6 +60,9 @@ if __name__ == "__main__":
     gc.collect()
     gc.freeze()
     # Importing frees megabytes, which glibc would otherwise keep.
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    if hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
+        # But a busy actor would give back and fault in the same few megabytes for every batch.
+        libc.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
     serve(socket.socket(fileno=int(sys.argv[1])), sys.argv[2])

@@ -12,7 +12,8 @@ from tickplant.supervision.host import Host
 # In rows. A record costs about as much to replay as this many of its rows do.
 WORK_PER_RECORD = 100
 _LEAST_WORK = 2_000_000
-# Replaying this many rows must be saved for each byte that the last checkpoint took.
+# A checkpoint must spare several times its own cost, going by the table's rows and by the last one's size.
+_WORK_PER_ROW = 4
 _WORK_PER_BYTE = 0.1
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,8 @@ class Checkpoint:
 
     def begin_if_due(self, engine: Engine, work: int) -> None:
         """`work` is what this process has taken from its streams so far."""
-        if self._is_writing or work - self._work_saved < max(_LEAST_WORK, _WORK_PER_BYTE * self._size):
+        due = max(_LEAST_WORK, _WORK_PER_ROW * len(engine.table), _WORK_PER_BYTE * self._size)
+        if self._is_writing or work - self._work_saved < due:
             return
         self._work_saved = work
         try:

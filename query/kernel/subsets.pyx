@@ -85,15 +85,19 @@ cdef class Top(Subset):
     """The first rows in an order that has no ties.
 
     The worst row inside and the best outside are on top of their heaps, to be exchanged. Ranks inside are complemented.
+    If the source `only_grows`, a row that is outside stays there, and is forgotten.
     """
 
     cdef list keys
     cdef Py_ssize_t limit
     cdef Order order
+    cdef bint only_grows
 
-    def __init__(self, Store source not None, list keys not None, list descending not None, Py_ssize_t limit):
+    def __init__(
+        self, Store source not None, list keys not None, list descending not None, Py_ssize_t limit, bint only_grows
+    ):
         super().__init__(source)
-        self.keys, self.limit = keys, limit
+        self.keys, self.limit, self.only_grows = keys, limit, only_grows
         self.order = Order([(<Expression?>key).blank(0) for key in keys], descending)
         self.inside, self.outside = Heaps(self.order, True), Heaps(self.order)
 
@@ -106,6 +110,8 @@ cdef class Top(Subset):
         # Ties are settled by the keys, so a row's must change just before it is put in its place.
         cdef bint are_words = self.order.holds_words()
         for row in range(ranks.size):
+            if self.only_grows and self.is_hopeless(ranks.cells.low[row]):
+                continue
             slot = delta.added.slots.items[row]
             if are_words:
                 for index in range(keys.width):
@@ -118,6 +124,9 @@ cdef class Top(Subset):
                 put(self.outside, 0, slot, ranks.cells.low[row])
         return 0
 
+    cdef bint is_hopeless(self, uint64_t rank) noexcept:
+        return self.inside.heaps.size == self.limit and (not self.limit or rank > ~self.inside.heaps.entries[0].rank)
+
     cdef int exchange(self) except -1:
         cdef Entry best, worst
         while self.outside.heaps.size and self.limit:
@@ -129,6 +138,10 @@ cdef class Top(Subset):
                 self.drop(worst.row)
                 put(self.outside, 0, worst.row, ~worst.rank)
             self.admit(best.row, ~best.rank)
+        while self.only_grows and self.outside.heaps.size:
+            best = self.outside.heaps.entries[self.outside.heaps.size - 1]
+            self.outside.discard(0, best.row)
+            self.order.clear_row(best.row)
         return 0
 
 
