@@ -39,7 +39,13 @@ class DerivedEngine:
         self.table = Table(plan.layout, self._result, keep_of(recipe, plan))
         self._to_settle: Batch = None
         self._restored: Batches = {}
+        # How many more rows the last commit joined again than came in.
+        self.excess_repairs = 0
         self._rows_after_sweep = self._groups_after_sweep = 0
+
+    @property
+    def rows_held(self) -> int:
+        return len(self.table) + sum(store.size for store in self._stores)
 
     @property
     def needs_clock(self) -> bool:
@@ -71,7 +77,7 @@ class DerivedEngine:
     def commit(self, position: Place, now: int) -> None:
         self._now = max(self._now, now)
         self._plan.clock.set(now)
-        self._evaluate()
+        self.excess_repairs = self._evaluate()
         if self._to_settle is not None:
             rows, self._to_settle = self._to_settle, None
             self.table.write(*self._plan.pipeline.settle(selection_of(rows)))
@@ -123,8 +129,10 @@ class DerivedEngine:
             self.table.write(*self._plan.pipeline.resume(grouping, grouping.load(list(batches.values()))))
         self.table.position = piece.position
 
-    def _evaluate(self) -> None:
-        self.table.write(*self._plan.pipeline.apply(self._join([store.commit(True) for store in self._stores])))
+    def _evaluate(self) -> int:
+        joined = self._join(deltas := [store.commit(True) for store in self._stores])
+        self.table.write(*self._plan.pipeline.apply(joined))
+        return joined.added.size - sum(delta.added.size for delta in deltas)
 
     def _join(self, deltas: list[Delta]) -> Delta:
         delta = deltas[0]

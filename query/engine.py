@@ -11,6 +11,9 @@ from tickplant.tuples.column import Column
 class Engine(Protocol):
     table: Table
 
+    @property
+    def rows_held(self) -> int: ...
+
     def append(self, source: int, columns: list[Column], first_row: int, commit_time: int, is_delete: bool) -> None:
         """Takes one record of a stream."""
 

@@ -62,6 +62,10 @@ class PlainEngine:
         self.table = Table(relation.layout, store, keep, self._written_at)
         self.table.relation = Relation(relation.layout, is_stream=relation.is_append_only and keep is None)
 
+    @property
+    def rows_held(self) -> int:
+        return len(self.table)
+
     def append(self, source: int, columns: list[Column], first_row: int, commit_time: int, is_delete: bool) -> None:
         table, size = self.table, columns[0].size
         if is_delete:

@@ -65,7 +65,7 @@ class Directory:
             if self.tree.by_name.get(worker.name) is not worker:
                 session.close(refusal(NotFoundError(f"{worker.name} has been dropped")))
             elif state == "running" and (address := self.latest[worker].address):
-                session.close(["redirect", *address])
+                session.close(["redirect", *address, self.latest[worker].pulse.is_busy])
             elif state != told:
                 told = state
                 session.send(["wait", "stopping" if self.tree.is_closing else state, describe_state(worker)])

@@ -158,7 +158,10 @@ class Link:
             case ["welcome", welcome]:
                 self.is_open, self._retry_seconds, self._waited_seconds = True, 0, 0
                 conversation.opened(self._send, welcome)
-            case ["redirect", path, port]:
+            case ["redirect", path, port, is_busy]:
+                if is_busy and conversation.name == "follow":
+                    # A table in the middle of one long step is not out of reach.
+                    self._waited_seconds = 0
                 self._node_answered, self.trouble = True, f"{self.target} does not answer"
                 self.has_failed_target = False
                 same_host = os.access(path, os.W_OK)

@@ -20,7 +20,6 @@ class QueryActor(TableServer):
         self._recipe = Recipe(relations=self._relations, parameters=unpack_value(parameters), **settings)
         self._error: Error | None = None
         self._wanted_until = monotonic() + _FIRST_READER_SECONDS
-        self._has_begun = False
 
     def on_start(self) -> None:
         self._connect(DerivedEngine(self._recipe, time_ns()))
@@ -30,8 +29,8 @@ class QueryActor(TableServer):
             return super()._accept(session, hello)
         if self._error is not None:
             raise self._error
-        if not self._has_begun:
-            self._has_begun, self._wanted_until = True, 0
+        if not self._is_following:
+            self._wanted_until = 0
             self._follow()
         table = self._engine.table
         source = QuerySource(table, table.subscribe_to_rows(), self._upstream, hello)

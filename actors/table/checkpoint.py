@@ -39,7 +39,7 @@ class Checkpoint:
 
     def begin_if_due(self, engine: Engine, work: int) -> None:
         """`work` is what this process has taken from its streams so far."""
-        due = max(_LEAST_WORK, _WORK_PER_ROW * len(engine.table), _WORK_PER_BYTE * self._size)
+        due = max(_LEAST_WORK, _WORK_PER_ROW * engine.rows_held, _WORK_PER_BYTE * self._size)
         if self._is_writing or work - self._work_saved < due:
             return
         self._work_saved = work

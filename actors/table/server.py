@@ -16,8 +16,9 @@ from tickplant.transport.reactor import Timer
 
 _CHECK_SECONDS = 0.25
 _TICK_SECONDS = 0.02
-# A join's commit may repair many rows. After one that took this long, as long again is spent taking input.
-_SLOW_COMMIT_SECONDS = 0.05
+# A few late rows may repair this many in a join, and more. As long again is then spent taking input before the next
+# commit, or loading a day's quotes after its trades would repair the rest of the day for every batch.
+_MANY_REPAIRS = 50_000
 
 
 class TableServer(ProcessActor):
@@ -30,6 +31,7 @@ class TableServer(ProcessActor):
         self._outflow = Outflow(lambda: self._reactor.soon(self._serve))
         self._next_step: Timer | None = None
         self._rest_until = 0.0
+        self._is_following = False
 
     def _connect(self, engine: Engine) -> None:
         self._engine = engine
@@ -50,21 +52,28 @@ class TableServer(ProcessActor):
         self._reactor.every(_CHECK_SECONDS, self._serve)
 
     def _follow(self) -> None:
+        self._is_following = True
         for feed in self._upstream.feeds:
             feed.begin(self._engine.table.position)
         self._reactor.soon(self._step)
 
     def _step(self) -> None:
+        # A commit before the base is in would disturb its restoring.
+        if not self._is_following:
+            return
         with self._host.pulse:
             if self._upstream.take():
                 self._reactor.soon(self._step)
             if (position := self._upstream.position) is not None and (started := monotonic()) >= self._rest_until:
                 self._engine.commit(position, time_ns())
                 self._upstream.note_commit()
-                if len(self._inputs) > 1 and (taken := monotonic() - started) > _SLOW_COMMIT_SECONDS:
-                    self._rest_until = monotonic() + taken
+                if self._derived is not None and self._derived.excess_repairs > _MANY_REPAIRS:
+                    self._rest_until = 2 * monotonic() - started
                 self._host.pulse.set_row(sum([each[3] for each in position]))
                 self._on_commit()
+            elif self._derived is not None and not self._upstream.has_state:
+                # No reader sees this, and it saves doing all the work in one long step.
+                self._engine.commit((), time_ns())
         self._serve()
 
     def _on_commit(self) -> None:

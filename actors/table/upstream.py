@@ -49,7 +49,6 @@ class Upstream:
         """None while the inputs do not make a state that may be shown."""
         if len(self.feeds) == 1:
             return self.feeds[0].position
-        # A join's first result waits for the histories, which it would otherwise repair again and again.
         if any(feed.position is None or not feed.follower.barriers_passed for feed in self.feeds) or self._ahead():
             return None
         by_stream = {each[0]: tuple(each) for feed in self.feeds for each in feed.position or ()}
@@ -71,6 +70,9 @@ class Upstream:
                 laggard = self.feeds[self._find_laggard()]
                 if laggard.follower.has_news or not laggard.follower.barriers_passed:
                     feeds = [laggard]
+            elif behind := [feed for feed in self.feeds[1:] if not feed.follower.barriers_passed]:
+                # The left's history comes last, so that its rows are joined once and need no repair.
+                feeds = behind
         for feed in feeds:
             if feed.follower.has_news:
                 return feed

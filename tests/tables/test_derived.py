@@ -158,6 +158,17 @@ def test_a_checkpoint_is_only_a_cache(tmp_path):
                 assert [row["n"] for row in plant.query(f"SELECT n FROM {name}")] == values
 
 
+def test_quotes_loaded_after_all_the_trades_repair_them(feeds):
+    feeds.create_table("Joined", query=AS_OF)
+    times = np.arange(300_000)
+    feeds.publish("Trades", {"time": times, "symbol": ["A"] * len(times), "size": times})
+    assert rows(feeds, "SELECT count(), count(bid) FROM Joined") == [(len(times), 0)]
+    feeds.publish("Quotes", {"time": times, "symbol": ["A"] * len(times), "bid": times})
+    for _ in range(2):
+        assert rows(feeds, "SELECT count() FROM Joined WHERE bid = size") == [(len(times),)]
+        kill_and_await_successor(feeds, "table/Joined")
+
+
 def test_a_failing_table_says_why_and_so_do_those_that_need_it(plant):
     plant.create_table("T", "k long, n long", key="k")
     plant.create_table("Sum", query="SELECT sum(n) AS n FROM T")
