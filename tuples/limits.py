@@ -1,4 +1,4 @@
-"""The limits on what a stream holds. docs/limits.md lists them for users."""
+"""The limits on what a stream holds and a query gives. docs/limits.md lists them for users."""
 
 MAX_FIELDS = 1024
 MAX_NAME_LENGTH = 128

@@ -1,5 +1,6 @@
 """The second promise: whatever the batching and the restarts, a live result is what DuckDB computes from the rows."""
 
+import random
 import re
 from unittest.mock import patch
 
@@ -172,3 +173,33 @@ def test_bars_that_keep_a_span_are_the_latest_of_all_the_bars(span, script):
     bars = "SELECT t, sum(x), count(DISTINCT g), max(g) FROM t {} GROUP BY t"
     reference = bars.format(f"WHERE t IS NULL OR t >= (SELECT max(t) FROM t) - {span}") + " ORDER BY t"
     play(script, {"t": stream}, [Node(bars.format(""), stream, keep_for=span)], "SELECT * FROM t", reference)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_groups_that_grow_large_and_shrink_again(seed):
+    """The few keys above never fill a heap more than a level deep."""
+    chance, stream = random.Random(seed), Stream(FIELDS, ["k"])
+    spellings = [
+        (grouped := "SELECT g, min(x), max(x), min(t), max(string(n)), {} FROM t GROUP BY g").format("arg_max(k, n)"),
+        "SELECT k, x FROM t ORDER BY n DESC, x LIMIT 100",
+        "SELECT k FROM t WHEN t BETWEEN now() - 30 AND now()",
+    ]
+    references = [
+        grouped.replace("string(n)", "n::TEXT").format("first(k ORDER BY n DESC, _row DESC)") + " ORDER BY g",
+        "SELECT k, x FROM t ORDER BY n DESC, x, _row LIMIT 100",
+        "SELECT k FROM t WHERE t BETWEEN {now} - 30 AND {now} ORDER BY k",
+    ]
+    node = Node(None, stream)
+    readers = [node.live(sql) for sql in spellings]
+    for now in range(80):
+        is_shrinking = now % 40 >= 25
+        keys = chance.choices(range(900), k=2 if is_shrinking else chance.choice([1, 10, 300]))
+        if is_shrinking:
+            stream.delete([{"k": k} for k in chance.sample(range(900), 300)])
+        groups, doubles = "a" * 100 + "b" * 10 + "c", [None, *range(200)]
+        pick = chance.choice
+        stream.write([(k, pick(groups), pick(range(20)), pick(doubles), None, now + k % 50) for k in keys])
+        node.step(now)
+        stream.to_duckdb("t")
+        for reader, reference in zip(readers, references, strict=True):
+            assert_same(reader.rows(), DUCKDB.sql(reference.format(now=now)).fetchall())

@@ -36,7 +36,7 @@ def test_another_protocol_version_is_refused_with_both_numbers(plant, dial):
 
 def test_malformed_messages_end_only_their_own_session(plant, dial):
     plant.create_stream("Ticks", "n long")
-    _, path, _ = greet(dial(plant.url), "follow", "stream/Ticks", {})
+    _, path, *_ = greet(dial(plant.url), "follow", "stream/Ticks", {})
     socket = dial(f"ipc://{path}")
     for rubbish in ([b""], [b"\xff" * 9], [b"two", b"frames"]):
         socket.send_multipart(rubbish)
