@@ -6,25 +6,22 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from tickplant.client.parameters import pack_parameters
 from tickplant.client.result import Change, Result
 from tickplant.query.changes import COMPLETE, RESET, STALE, Mirror, Piece, check_size
-from tickplant.query.coercion import Untyped
 from tickplant.query.kernel.delta import Selection
 from tickplant.query.kernel.ordering import sort_batch
 from tickplant.query.layout import Layout
 from tickplant.transport.follower import Follower
 from tickplant.transport.frames import Body, Head
-from tickplant.transport.values import pack_value, register
 from tickplant.tuples.column import Column
 from tickplant.tuples.decoding import decode
-from tickplant.tuples.errors import ActorError, NotFoundError, QueryError
+from tickplant.tuples.errors import NotFoundError, QueryError
 from tickplant.tuples.limits import MAX_RESULT_ROWS
 from tickplant.tuples.types import Field
 
 # A reader that has fallen this far behind gets what is waiting as one net change.
 _MERGE_FROM = 8
-
-register(18, Untyped, lambda untyped: untyped.text, lambda text: Untyped(str(text)))
 
 
 def piece_to_item(piece: Piece) -> tuple[Head, Body]:
@@ -60,16 +57,8 @@ class Answers:
         if type(max_rows) is not int or not 0 <= max_rows < 1 << 63:
             raise QueryError(f"max_rows is a whole number; got {max_rows!r}")
         self._max_rows, self._key_names = max_rows, key_names
-        try:
-            self._request = {
-                "sql": route.sql,
-                "parsed": route.parsed,
-                "params": pack_value(dict(params or {})),
-                "once": once,
-                "max_rows": max_rows,
-            }
-        except ActorError as error:
-            raise QueryError(f"params: {error}") from None
+        self._request: dict[str, Any] = {"sql": route.sql, "parsed": route.parsed, "params": pack_parameters(params)}
+        self._request |= {"once": once, "max_rows": max_rows}
         # By this a node finds the process that it started for a snapshot, should the reader have to ask again.
         self._request["ticket"] = os.urandom(8) if once else b""
         self._first_terms = {"timeout": timeout, "allow_stale": allow_stale}

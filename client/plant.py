@@ -19,7 +19,7 @@ from tickplant.client.result import Result
 from tickplant.client.subscriptions import Follow, Live
 from tickplant.client.wire import Wire
 from tickplant.client.writer import Writer
-from tickplant.project.specs import StreamSpec, column_names
+from tickplant.project.specs import StreamSpec, column_names, to_seconds
 from tickplant.storage.record import RecordKind
 from tickplant.supervision.actor import ProcessActor
 from tickplant.supervision.host import refuse_while_importing
@@ -42,7 +42,6 @@ from tickplant.tuples.limits import MAX_RESULT_ROWS
 
 _CONNECT_SECONDS = 3.0
 _MAX_IDLE = 32
-_KEEP = ("keep_rows", "keep_for")
 
 Kept = TypeVar("Kept", Wire, Writer)
 Answer = TypeVar("Answer", Result, Live)
@@ -104,14 +103,18 @@ class Plant:
         With fields it gets a stream of the same name, and takes the settings of `create_stream`. With a query it takes
         `lateness`, and `time`, the column that `keep_for` goes by.
         """
-        if [fields, stream, query].count(None) != 2:
+        if sum(each is not None for each in (fields, stream, query)) != 1:
             raise DefinitionError("give a table one of: its fields, the stream= that it follows, or a query=")
         if query is not None and key is not None:
             raise DefinitionError("a table made by a query has that query's key: what it groups by, or its source's")
         allowed = [*StreamSpec.__dataclass_fields__][3:] if fields is not None else ["time", "lateness"] * bool(query)
         for setting in settings.keys() - allowed:
-            raise DefinitionError(f"this table has no setting {setting!r}{suggest(setting, [*allowed, *_KEEP])}")
-        keep = dict(zip(_KEEP, (keep_rows, keep_for), strict=True))
+            raise DefinitionError(
+                f"this table has no setting {setting!r}{suggest(setting, [*allowed, 'keep_rows', 'keep_for'])}"
+            )
+        keep = {"keep_rows": keep_rows, "keep_for": to_seconds("keep_for", keep_for)}
+        if "lateness" in settings:
+            settings["lateness"] = to_seconds("lateness", settings["lateness"], may_be_zero=True)
         if query is not None:
             self._call("create_derived", name=name, query=query, **keep, **settings)
         elif stream is not None:

@@ -81,6 +81,8 @@ class Definitions:
         else:
             stream = bare if not kind and getattr(table.spec, "owns_stream", False) else None
         if table is None and stream is None:
+            if not kind and not any(each.endswith(f"/{bare}") for each in self._directory.tree.by_name):
+                raise self._inputs.unknown(name)
             return self._retire([self._directory.find(name)], [])
         names = [f"table/{bare}"] * (table is not None) + [f"stream/{bare}"] * (stream is not None)
         for other in self._catalogue.tables.values():

@@ -33,7 +33,7 @@ def column_names(names: Sequence[str] | str | None) -> list[str]:
     return list(names or ())
 
 
-def _seconds(setting: str, given: object, may_be_zero: bool = False) -> float | None:
+def to_seconds(setting: str, given: object, may_be_zero: bool = False) -> float | None:
     span = given.total_seconds() if isinstance(given, timedelta) else given
     if span is None:
         return None
@@ -72,7 +72,7 @@ class StreamSpec:
         self.schema()
         if not isinstance(self.fsync, bool):
             raise DefinitionError(f"fsync is true or false; got {self.fsync!r}")
-        self.retain_for = _seconds("retain_for", self.retain_for)
+        self.retain_for = to_seconds("retain_for", self.retain_for)
         if self.retain_bytes is not None and not (
             type(self.retain_bytes) is int and self.retain_bytes >= MIN_RETAIN_BYTES
         ):
@@ -98,7 +98,7 @@ class TableSpec:
         check_name(self.name)
         self.key = column_names(self.key)
         _check_keep_rows(self.keep_rows)
-        self.keep_for = _seconds("keep_for", self.keep_for)
+        self.keep_for = to_seconds("keep_for", self.keep_for)
 
     @property
     def inputs(self) -> list[str]:
@@ -123,8 +123,8 @@ class DerivedSpec:
     def __post_init__(self) -> None:
         check_name(self.name)
         _check_keep_rows(self.keep_rows)
-        self.keep_for = _seconds("keep_for", self.keep_for)
-        self.lateness = _seconds("lateness", self.lateness, may_be_zero=True)
+        self.keep_for = to_seconds("keep_for", self.keep_for)
+        self.lateness = to_seconds("lateness", self.lateness, may_be_zero=True)
 
     def settings(self) -> dict[str, Any]:
         spans = {"keep_for": _nanoseconds(self.keep_for), "lateness": _nanoseconds(self.lateness)}

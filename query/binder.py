@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from datetime import timedelta
 from decimal import Decimal
+from difflib import get_close_matches
 from typing import Any
 
 from tickplant.query.coercion import (
@@ -25,13 +25,23 @@ from tickplant.query.kernel.arithmetic import Arithmetic, Comparison
 from tickplant.query.kernel.expression import Case, Expression, Junction, Member, Not
 from tickplant.query.syntax import LITERALS, PlacedError, Term, is_now
 from tickplant.tuples import types
-from tickplant.tuples.errors import suggest
 from tickplant.tuples.types import Type
 
 # Gives the expression for a term that stands for an input column, and None for any other.
 Scope = Callable[[Term], Expression | None]
 
 
+# Where the nearest name would give a wrong number.
+_INSTEAD = {
+    "date": "use time_bucket(days(1), t)",
+    "date_trunc": "use time_bucket(minutes(1), t)",
+    "first": "use firstval(x), or arg_min(x, time)",
+    "ifnull": "use coalesce",
+    "last": "use lastval(x), or arg_max(x, time)",
+    "log": "use ln or log10",
+    "mean": "use avg",
+    "nvl": "use coalesce",
+}
 _NOW_IS_FOR_BOUNDS = (
     "in a live query or a table, the clock can only bound a time, as in WHEN t BETWEEN now() - minutes(5) AND now(), "
     "with AND between that and other conditions"
@@ -89,8 +99,9 @@ class Binder:
             combine = _arithmetic if term.value in "+-*/%" else _comparison
             return combine(term.value, operands, term.at)
         if term.value not in FUNCTIONS:
-            known = [*FUNCTIONS, *AGGREGATES, "now", "today"]
-            raise PlacedError(f"there is no function {term.value!r}{suggest(term.value, known)}", term.at)
+            near = get_close_matches(term.value, [*FUNCTIONS, *AGGREGATES, "now", "today", "nullif"], 1, 0.8)
+            hint = _INSTEAD.get(term.value) or (f"did you mean {near[0]!r}?" if near else "docs/queries.md lists them")
+            raise PlacedError(f"there is no function {term.value!r}; {hint}", term.at)
         return FUNCTIONS[term.value](Invocation(term, operands))
 
     def _parameter(self, term: Term) -> Literal:
@@ -110,8 +121,6 @@ class Binder:
 def _given(value: Any) -> Literal:
     if isinstance(value, Untyped):
         return Literal(value.guess(), text=value.text)
-    if isinstance(value, timedelta):
-        return Literal(value // timedelta(microseconds=1) * 1000)
     return Literal(value, exact=isinstance(value, Decimal))
 
 
@@ -147,6 +156,8 @@ def _arithmetic(operator: str, operands: list[Operand], at: int) -> Expression:
 
 def _member(operand: Operand, given: list[Operand], at: int) -> Expression:
     members: list[Operand] = []
+    if len(given) == 1 and isinstance(given[0], Literal) and given[0].text is not None:
+        given = [Literal(Untyped(given[0].text).split())]
     for each in given:
         is_list = isinstance(each, Literal) and isinstance(each.value, list | tuple | set)
         members += map(_given, each.value) if isinstance(each, Literal) and is_list else [each]

@@ -8,8 +8,9 @@ from tickplant.query.kernel.store import Store
 from tickplant.query.layout import Layout
 from tickplant.tuples.column import Column, Indices
 from tickplant.tuples.decoding import decode
-from tickplant.tuples.encoding import encode, page_end
+from tickplant.tuples.encoding import encode, page_end, weigh
 from tickplant.tuples.errors import QueryError
+from tickplant.tuples.limits import MAX_BATCH_BYTES
 
 # The reader starts again from nothing.
 RESET = 1
@@ -51,7 +52,9 @@ def cut(deleted: Batch, rows: Batch) -> Iterator[tuple[bytes, bytes, bool]]:
         return
     start = 0
     while start < rows[0].size:
-        page = encode(rows, start, start := page_end(rows, start))
+        if (stop := page_end(rows, start)) == start + 1 and weigh(rows, start, stop) > MAX_BATCH_BYTES:
+            raise QueryError(f"a row of the result takes more than {MAX_BATCH_BYTES >> 20} MiB; select less of it")
+        page, start = encode(rows, start, stop), stop
         yield keys, page, start == rows[0].size
         keys = b""
 

@@ -4,6 +4,7 @@ A literal has no type until it meets one. So `1.1` is exact beside a decimal and
 `'2024-03-01'` is a time beside a timestamp.
 """
 
+import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from tickplant.query.syntax import PlacedError
 from tickplant.tuples import types
 from tickplant.tuples.column import Column, omitted_column
 from tickplant.tuples.convert import from_values, to_values
-from tickplant.tuples.errors import RowError
+from tickplant.tuples.errors import QueryError, RowError
 from tickplant.tuples.types import DECIMAL_DIGITS, WIDE_DECIMAL_DIGITS, Field, Kind, Type
 
 
@@ -42,10 +43,19 @@ class Untyped:
             return int(self.text) if self.text.lstrip("+-").isdigit() else Decimal(self.text)
         return {"true": True, "false": False}.get(self.text.lower(), self.text)
 
+    def split(self) -> list["Untyped"]:
+        """As a list: with commas between, and perhaps with brackets and double quotes."""
+        lines = self.text.strip().removeprefix("[").removesuffix("]").splitlines()
+        try:
+            return [Untyped(cell) for cells in csv.reader(lines, skipinitialspace=True) for cell in cells]
+        except csv.Error as error:
+            raise QueryError(f"a list cannot be read: {error}") from None
+
 
 Operand = Expression | Literal
 
 _NUMBER = re.compile(r"[+-]?([0-9]{1,99}\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
+_DIGITS_OF_AN_EPOCH = 17
 _ONE_ROW = selection_of([omitted_column(types.BOOL, 1)])
 _LITERAL_TYPES = {bool: types.BOOL, str: types.STRING, bytes: types.BLOB, datetime: types.TIMESTAMP}
 
@@ -128,7 +138,7 @@ def constant_of(value: Any, type_: Type) -> Constant:
 
 
 def literal_column(literals: list[Literal], type_: Type, at: int) -> Column:
-    values = [each.text if each.text is not None and type_ == types.STRING else each.value for each in literals]
+    values = [each.text if _is_meant_as_text(each, type_) else each.value for each in literals]
     try:
         if type_ == types.DOUBLE:
             values = [None if value is None else float(value) for value in values]
@@ -137,6 +147,13 @@ def literal_column(literals: list[Literal], type_: Type, at: int) -> Column:
         raise PlacedError(error.reason, at) from None
     except OverflowError:
         raise PlacedError("this number is out of range", at) from None
+
+
+def _is_meant_as_text(literal: Literal, type_: Type) -> bool:
+    """On a command line, 20240301 is a date, and not that many nanoseconds."""
+    if literal.text is None:
+        return False
+    return type_ == types.STRING or (type_ == types.TIMESTAMP and len(literal.text) < _DIGITS_OF_AN_EPOCH)
 
 
 def _literal_type(literal: Literal, beside_decimal: bool, beside_time: bool, at: int) -> Type | None:

@@ -19,6 +19,7 @@ from tickplant.query.recipe import Recipe, keep_of, settles
 from tickplant.query.saving import Batches, gather, to_pieces
 from tickplant.query.table import Table
 from tickplant.tuples.column import Column, counting_column, extend_batch
+from tickplant.tuples.errors import QueryError
 from tickplant.tuples.types import LONG, TIMESTAMP
 
 # What is no longer needed is looked for once state has doubled, which costs a constant time per row.
@@ -39,6 +40,7 @@ class DerivedEngine:
         self.table = Table(plan.layout, self._result, keep_of(recipe, plan))
         self._to_settle: Batch = None
         self._restored: Batches = {}
+        self._must_start_over = False
         # How many more rows the last commit joined again than came in.
         self.excess_repairs = 0
         self._rows_after_sweep = self._groups_after_sweep = 0
@@ -74,8 +76,27 @@ class DerivedEngine:
         """Takes a piece of another table's rows."""
         apply_piece(piece, self._stores[source], self._recipe.relations[source].layout)
 
+    def warm_up(self, now: int) -> None:
+        """A commit that no reader sees. A failure may be down to a row that was since corrected, and so must wait."""
+        if self._must_start_over:
+            for store in self._stores:
+                store.commit()
+            return
+        try:
+            self.commit(self.table.position, now)
+        except QueryError:
+            if self._settles:
+                raise
+            self._must_start_over = True
+
     def commit(self, position: Place, now: int) -> None:
         self._now = max(self._now, now)
+        if self._must_start_over:
+            self._must_start_over = False
+            self._result.clear()
+            for store in self._stores:
+                store.commit()
+            self.table.write(*self._start_over())
         self._plan.clock.set(now)
         self.excess_repairs = self._evaluate()
         if self._to_settle is not None:
@@ -91,20 +112,20 @@ class DerivedEngine:
         check_size(max(len(self.table), 0 if grouping is None else grouping.store.size), self._recipe.max_rows)
         self.table.commit(position, now, skip_unchanged=True)
         if self.lateness is not None:
-            self.lateness.table.commit(position, now)
+            self.lateness.commit(position, now)
 
     def save(self) -> Iterator[Piece]:
         """Other tables' rows are left out, since those tables send them anew."""
         pairs = enumerate(zip(self._recipe.relations, self._stores, strict=True))
         batches = {f"input {at}": store.rows().batch() for at, (relation, store) in pairs if relation.is_stream}
-        note: dict[str, object] = {"newest": self.table.keeper and self.table.keeper.progress.newest}
+        note: dict[str, object] = {"newest": self.table.keeper and self.table.keeper.progress.save()}
         if self._settles and self._plan.grouping is None:
             batches["result"] = self._result.rows().batch()
         elif self._settles:
             batches |= {f"groups {at}": columns for at, columns in enumerate(self._save_groups())}
         if self.lateness is not None:
             batches["late"] = self.lateness.store.rows().batch()
-            note |= {"late": self.lateness.count, "progress": [each.newest for each in self.lateness.progress]}
+            note |= {"late": self.lateness.count, "progress": [each.save() for each in self.lateness.progress]}
         return to_pieces(batches, note, self.table.position)
 
     def restore(self, piece: Piece) -> None:
@@ -116,14 +137,15 @@ class DerivedEngine:
             if f"input {at}" in batches:
                 store.upsert(batches.pop(f"input {at}"))
         if self.table.keeper is not None:
-            self.table.keeper.progress.newest = note["newest"]
+            self.table.keeper.progress.load(note["newest"])
         if self.lateness is not None:
             self.lateness.table.write(None, batches.pop("late"))
             self.lateness.count = note["late"]
             for progress, newest in zip(self.lateness.progress, note["progress"], strict=True):
-                progress.newest = newest
+                progress.load(newest)
         if "result" in batches:
             self.table.write(None, batches.pop("result"))
+            self._evaluate()
         elif (grouping := self._plan.grouping) is not None and self._settles:
             self._evaluate()
             self.table.write(*self._plan.pipeline.resume(grouping, grouping.load(list(batches.values()))))
@@ -157,11 +179,15 @@ class DerivedEngine:
     def _sweep_groups(self) -> None:
         """Starts the operators anew with only the groups that are kept, which leaves the result as it is."""
         saved = self._save_groups()
-        self._plan = plan = self._recipe.plan(self._stores, self._now)
-        plan.pipeline.apply(self._join([store.everything() for store in self._stores]))
-        assert plan.grouping is not None
-        plan.grouping.load(saved)
-        self._groups_after_sweep = plan.grouping.store.size
+        self._start_over()
+        grouping = self._plan.grouping
+        assert grouping is not None
+        grouping.load(saved)
+        self._groups_after_sweep = grouping.store.size
+
+    def _start_over(self) -> tuple[Batch, Batch]:
+        self._plan = self._recipe.plan(self._stores, self._now)
+        return self._plan.pipeline.apply(self._join([store.everything() for store in self._stores]))
 
     def _save_groups(self) -> list[list[Column]]:
         grouping, keeper = self._plan.grouping, self.table.keeper

@@ -51,6 +51,10 @@ def plan_join(
                 f"an ASOF JOIN goes by a timestamp or an integer, not a {times[0].type}", unequal[0][0].at
             )
         if clause.within is not None:
+            if times[0].type != types.TIMESTAMP and clause.within.contains(lambda each: each.kind == "call"):
+                raise PlacedError(
+                    "these times are integers, so give WITHIN as a number in their unit", clause.within.at
+                )
             greatest_age = on_left.constant(names.resolve(clause.within), types.LONG, "WITHIN")
             if greatest_age < 0:
                 raise PlacedError("WITHIN takes an age that is not negative", clause.within.at)

@@ -1,6 +1,6 @@
 """What the names in a query stand for. A joined row is its sources' columns end to end, the hidden ones too."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tickplant.query.functions import is_aggregate
 from tickplant.query.layout import Layout
@@ -19,6 +19,18 @@ class _Column:
     index: int
     # A join has made it equal to an earlier column of its name, which the bare name and * then mean.
     is_merged: bool = False
+
+
+def narrowed(aggregate: Term, condition: Term) -> Term:
+    """Of only the rows that pass, since aggregates skip nulls."""
+    first, *rest = aggregate.operands or [Term("integer", 1)]
+    return replace(aggregate, operands=(Term("case", None, (condition, first), aggregate.at), *rest))
+
+
+def _compares_a_column(term: Term) -> bool:
+    """As in `field = "bid"`, where the text may well be a column's name too."""
+    is_test = term.kind == "member" or (term.kind == "binary" and term.value in ("=", "!="))
+    return is_test and any(each.kind in ("column", "field") for each in term.operands)
 
 
 class Names:
@@ -70,6 +82,17 @@ class Names:
         if term.kind == "call" and term.value == "nullif" and len(term.operands) == 2:
             equal, null = Term("binary", "=", term.operands, term.at), Term("null")
             return self.resolve(Term("case", None, (equal, null, Term("boolean", True), term.operands[0]), term.at))
+        if term.kind == "filtered":
+            if not is_aggregate(term.operands[0]):
+                raise PlacedError("FILTER follows an aggregate", term.at)
+            return self.resolve(narrowed(*term.operands))
+        if term.kind == "quoted":
+            if term.value in self:
+                raise PlacedError(f"double quotes make text; write `{term.value}` or '{term.value}'", term.at)
+            return replace(term, kind="string")
+        if _compares_a_column(term):
+            texts = [replace(each, kind="string") if each.kind == "quoted" else each for each in term.operands]
+            return replace(term, operands=tuple(map(self.resolve, texts)))
         if term.kind == "column":
             return self._bare(term)
         owner = term.operands[0] if term.kind == "field" else None

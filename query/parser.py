@@ -28,8 +28,16 @@ from tickplant.tuples.errors import QueryError, suggest
 _PARSER = Lark(files(__package__).joinpath("grammar.lark").read_text("utf-8"), parser="lalr", propagate_positions=True)
 _SAME_OPERATOR = {"==": "=", "<>": "!="}
 _UNITS = ("nanoseconds", "microseconds", "milliseconds", "seconds", "minutes", "hours", "days", "weeks")
+_SHORT_UNITS = dict(zip(("ns", "us", "ms", "s", "min", "h", "d"), _UNITS, strict=False))
 # Taken for an alias, these would make an inner join of what follows.
 _OTHER_JOINS = ("right", "full", "cross", "natural", "semi", "anti", "outer")
+_NOT_THERE = {
+    r"\(\s*select\b|^\s*with\b": "there are no subqueries; make a table of the inner query",
+    r"\bover\s*\(": "there are no window functions; group by time_bucket(), or use WHEN or ASOF JOIN",
+    r"\boffset\b": "there is no OFFSET; use WHERE",
+    r"\bnulls\b": "nulls come last; order by isnull(x) DESC to put them first",
+    r"^\s*(delete|insert|update)\b": "a query is a SELECT; publish rows, or give a SELECT to delete_where",
+}
 _EXPECTED = {
     "_SELECT": "SELECT",
     "NUMBER": "an expression",
@@ -66,6 +74,11 @@ def _describe(error: UnexpectedInput, sql: str) -> PlacedError:
     if not isinstance(error, UnexpectedToken):
         return PlacedError("this quote is never closed" if sql[at] in "'\"`" else f"unexpected {sql[at]!r}", at)
     hint = next((f"; expected {words}" for name, words in _EXPECTED.items() if name in error.accepts), "")
+    if error.token.value.startswith('"'):
+        hint = "; a name that needs quoting goes in backticks"
+    for pattern, advice in _NOT_THERE.items():
+        if re.search(pattern, sql[max(at - 20, 0) : at + len(error.token.value) + 8], re.IGNORECASE):
+            hint = f"; {advice}"
     if error.token.type == "$END":
         return PlacedError(f"the query ends too soon{hint}", len(sql.rstrip()))
     return PlacedError(f"unexpected {error.token.value[:40]!r}{hint}", at)
@@ -89,7 +102,7 @@ def _check_weight(terms: list[Term]) -> None:
 
 
 def _interval(amount: Term, unit: str, at: int) -> Term:
-    if (plural := unit.lower().removesuffix("s") + "s") not in _UNITS:
+    if (plural := _SHORT_UNITS.get(unit.lower()) or unit.lower().removesuffix("s") + "s") not in _UNITS:
         raise PlacedError(f"there is no unit {str(unit)!r}{suggest(unit, _UNITS)}", at)
     return call(plural, amount, at=at)
 
@@ -133,11 +146,23 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         return tuple(parts)
 
     def join(self, meta: Meta, parts: list[Any]) -> JoinClause:
-        as_of, side, source, on, within = parts
-        if within is not None and as_of is None:
+        kinds, source, on, within, units = parts
+        if {"LEFT", "INNER"} <= kinds:
+            raise PlacedError("a join is LEFT or INNER, not both", meta.start_pos)
+        if units is not None:
+            if within is None:
+                raise PlacedError(f"unexpected {str(units)!r}", units.start_pos)
+            within = _interval(within, units, within.at)
+        if within is not None and "ASOF" not in kinds:
             raise PlacedError("WITHIN belongs to an ASOF JOIN", within.at)
-        keeps_unmatched = as_of is not None if side is None else side.type == "LEFT"
-        return JoinClause(source, as_of is not None, keeps_unmatched, on, within)
+        return JoinClause(source, "ASOF" in kinds, bool(kinds) and "INNER" not in kinds, on, within)
+
+    def join_kind(self, meta: Meta, parts: list[Token]) -> set[str]:
+        return {each.type for each in parts}
+
+    def grouping(self, meta: Meta, parts: list[Any]) -> Any:
+        """LiveQL allows an alias here, to no effect."""
+        return parts[0]
 
     def columns(self, meta: Meta, parts: list[str]) -> tuple[Term, ...]:
         return tuple(_term(meta, "column", value=name) for name in parts)
@@ -146,7 +171,9 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         term, *alias = parts
         if isinstance(term, Token):
             return Item(_term(meta, "star"), "*")
-        is_named = term.kind in ("column", "field", "string")
+        if alias and alias[0].lower() in ("isnull", "notnull"):
+            raise PlacedError("write IS NULL or IS NOT NULL", meta.end_pos - len(alias[0]))
+        is_named = term.kind in ("column", "field", "string", "quoted")
         spelling = term.value if is_named and term.value else " ".join(self._sql[meta.start_pos : meta.end_pos].split())
         return Item(term, alias[0] if alias else spelling[:120], bool(alias))
 
@@ -242,7 +269,7 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         return _term(meta, "integer", value=int(text)) if text.isdigit() else _term(meta, "fraction", value=text)
 
     def string(self, meta: Meta, parts: list[Token]) -> Term:
-        return _term(meta, "string", value=_unquote(parts[0].value))
+        return _term(meta, "quoted" if parts[0][0] == '"' else "string", value=_unquote(parts[0].value))
 
     def boolean(self, meta: Meta, parts: list[Token]) -> Term:
         return _term(meta, "boolean", value=parts[0].lower() == "true")
@@ -254,6 +281,8 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         return _term(meta, "parameter", value=parts[0].value[1:])
 
     def column(self, meta: Meta, parts: list[str]) -> Term:
+        if parts[0].lower() == "current_timestamp":
+            return self.call(meta, ["now"])
         return _term(meta, "column", value=parts[0])
 
     def call(self, meta: Meta, parts: list[Any]) -> Term:
@@ -279,10 +308,22 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         return _term(meta, "element", *parts)
 
     def cast(self, meta: Meta, parts: list[Any]) -> Term:
-        keyword, operand, name, *numbers = parts
-        given = ", ".join(each for each in numbers if each is not None)
-        type_ = Term("string", name.lower() + (given and f"({given})"), at=name.start_pos)
-        return call(keyword.lower(), operand, type_, at=meta.start_pos)
+        return call(parts[0].lower(), *parts[1:], at=meta.start_pos)
+
+    def postfix_cast(self, meta: Meta, parts: list[Term]) -> Term:
+        return call("cast", *parts, at=meta.start_pos)
+
+    def type(self, meta: Meta, parts: list[Any]) -> Term:
+        given = ", ".join(each for each in parts[1:] if each is not None)
+        return _term(meta, "string", value=parts[0].lower() + (given and f"({given})"))
+
+    def filtered(self, meta: Meta, parts: list[Term]) -> Term:
+        return Term("filtered", None, tuple(parts), parts[1].at)
+
+    def is_truth(self, meta: Meta, parts: list[Any]) -> Term:
+        operand, negate, truth = parts
+        equal = _term(meta, "binary", operand, self.boolean(meta, [truth]), value="=")
+        return _negated(meta, call("coalesce", equal, Term("boolean", False), at=meta.start_pos), negate)
 
     def interval(self, meta: Meta, parts: list[Token]) -> Term:
         found = re.fullmatch(r"\s*([0-9]+\.?[0-9]*)\s*(\w+)\s*", parts[0].replace("'", ""))

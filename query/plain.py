@@ -92,8 +92,8 @@ class PlainEngine:
         note = msgpack.unpackb(piece.rows)
         self._written_at.ends, self._written_at.times = note["ends"], note["times"]
         if self.table.keeper is not None:
-            self.table.keeper.progress.newest = note["newest"]
+            self.table.keeper.progress.load(note["newest"])
 
     def _note(self) -> dict[str, Any]:
-        newest = self.table.keeper and self.table.keeper.progress.newest
+        newest = self.table.keeper and self.table.keeper.progress.save()
         return {"ends": self._written_at.ends, "times": self._written_at.times, "newest": newest}

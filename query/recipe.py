@@ -79,6 +79,8 @@ def keep_of(recipe: Recipe, planned: Plan) -> Keep | None:
         raise DefinitionError("a table of groups or of a join takes keep_for, not keep_rows")
     if recipe.keep_for is None:
         return Keep(recipe.keep_rows)
+    if recipe.keep_rows is not None:
+        raise DefinitionError("a table made by a query takes keep_rows or keep_for, not both")
     if recipe.relations[0].time is None and recipe.lateness is None:
         raise DefinitionError("keep_for counts back from the stream's newest time; create the stream with time=")
     fields = planned.layout.fields[: planned.layout.visible]
@@ -92,4 +94,4 @@ def keep_of(recipe: Recipe, planned: Plan) -> Keep | None:
     if len(chosen) != 1 or chosen[0] not in suitable:
         which = "a timestamp of the result" + ("" if grouping is None else " that it is grouped by")
         raise DefinitionError(f"keep_for goes by {which}; name it with time=")
-    return Keep(recipe.keep_rows, recipe.keep_for, chosen[0])
+    return Keep(None, recipe.keep_for, chosen[0])

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tickplant.query.functions import is_aggregate
-from tickplant.query.names import Names
+from tickplant.query.names import Names, narrowed
 from tickplant.query.syntax import MAX_TERMS, Item, Pivot, PlacedError, Select, Term
 from tickplant.tuples.limits import MAX_FIELDS
 
@@ -19,11 +19,13 @@ def spell_out(select: Select, names: Names) -> Select:
         def alias(inner: Term) -> Term | None:
             if inner.kind == "column" and inner.value in aliases and inner.value not in shadowed:
                 return aliases[inner.value]
-            return inner if is_aggregate(inner) else None
+            return inner if is_aggregate(inner) or inner.kind == "filtered" else None
 
         return names.resolve(term.rewritten(alias))
 
     def numbered(term: Term, shadowed: Names | set[str]) -> Term:
+        if term.kind in ("string", "quoted"):
+            raise PlacedError(f"quotes make text; to group or order by a column, write `{term.value}`", term.at)
         if term.kind != "integer":
             return resolve(term, shadowed)
         if not 0 < term.value <= len(items):
@@ -31,7 +33,8 @@ def spell_out(select: Select, names: Names) -> Select:
         return names.resolve(list(items.values())[term.value - 1].term)
 
     # As in other SQL, a column hides an alias until rows are grouped; and in ORDER BY a bare alias comes first.
-    group_by = tuple(numbered(term, names) for term in select.group_by)
+    # But whoever writes `time_bucket(minutes(1), time) AS time` and groups by time means the bucket.
+    group_by = tuple(numbered(term, set() if _is_reshaped(term, aliases) else names) for term in select.group_by)
     in_groups = {names.fields[term.value].name for term in group_by if term.kind == "input"}
     has_aggregates = any(term.contains(is_aggregate) for term in aliases.values())
     spelled = replace(
@@ -50,6 +53,13 @@ def spell_out(select: Select, names: Names) -> Select:
     if sum(term.weight for term in terms) > MAX_TERMS:
         raise PlacedError(f"a query has at most {MAX_TERMS:,} terms", 0)
     return _group_distinct(spelled, has_aggregates) if select.is_distinct else spelled
+
+
+def _is_reshaped(term: Term, aliases: dict[str, Term]) -> bool:
+    aliased = aliases.get(term.value) if term.kind == "column" else None
+    if aliased is None or aliased.contains(is_aggregate):
+        return False
+    return aliased.contains(lambda each: each.kind in ("column", "field") and each.value == term.value)
 
 
 def _by_name(items: list[Item]) -> dict[str, Item]:
@@ -89,10 +99,7 @@ def _pivot_columns(pivot: Pivot) -> list[Item]:
         condition = value.term if pivot.subject is None else Term("binary", "=", (pivot.subject, value.term), at)
 
         def narrow(term: Term, condition: Term = condition) -> Term | None:
-            if not is_aggregate(term):
-                return None
-            first, *rest = term.operands or [Term("integer", 1)]
-            return Term("call", term.value, (Term("case", None, (condition, first), term.at), *rest), term.at)
+            return narrowed(term, condition) if is_aggregate(term) else None
 
         for aggregate in pivot.aggregates:
             if not aggregate.term.contains(is_aggregate):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 
 from tickplant.query.changes import COMPLETE, RESET, Batch, Piece, Place, check_size, cut
@@ -13,6 +14,8 @@ from tickplant.query.timing import Clock
 from tickplant.tuples.errors import Error, QueryError
 
 _CELLS_PER_PAGE = 1 << 17
+
+log = logging.getLogger(__name__)
 
 
 class View:
@@ -44,18 +47,25 @@ class View:
             deleted, rows = self.pipeline.apply(delta)
             if self.groups is not None:
                 check_size(self.groups.size, self.max_rows)
-        except QueryError as error:
-            self.error = error
-            return
-        if deleted or rows or is_news:
-            self._publish(deleted, rows)
+            if deleted or rows or is_news:
+                self._publish(deleted, rows)
+        except Exception as error:
+            self.fail(error)
 
     def fill(self, slots: int) -> None:
         try:
             self.pipeline.fill(slots)
             check_size(0 if self.groups is None else self.groups.size, self.max_rows)
-        except QueryError as error:
-            self.error = error
+        except Exception as error:
+            self.fail(error)
+
+    def fail(self, error: Exception) -> Error:
+        """Whatever a query does, it must not take the table with it."""
+        if not isinstance(error, Error):
+            log.error("a query failed unexpectedly", exc_info=error)
+            error = QueryError(f"the query failed unexpectedly: {error!r}")
+        self.error = error
+        return error
 
     def _publish(self, deleted: Batch, rows: Batch) -> None:
         pages = None
@@ -130,9 +140,8 @@ class Subscription:
                 rows = self.view.pipeline.page(slots.start, slots.stop)
                 self._snapshot_rows += rows[0].size
                 check_size(self._snapshot_rows, self.view.max_rows)
-            except QueryError as error:
-                self.view.error = error
-                raise
+            except Exception as error:
+                raise self.view.fail(error) from None
             self.send(cut(None, rows), 0 if self._unread_slots or self._backlog else COMPLETE)
         elif self._backlog is not None:
             self.send(cut(self._backlog.deleted.rows().batch(), self._backlog.rows.rows().batch()), COMPLETE)

@@ -13,7 +13,7 @@ MAX_DEPTH = 128
 MAX_TERMS = 10_000
 MAX_JOINS = 16
 
-LITERALS = ("integer", "fraction", "string", "boolean", "null")
+LITERALS = ("integer", "fraction", "string", "quoted", "boolean", "null")
 MIRRORED = {"<": ">", "<=": ">=", "=": "=", ">=": "<=", ">": "<"}
 
 

@@ -16,7 +16,7 @@ from tickplant.query.planner import plan
 from tickplant.query.subscription import Subscription, View
 from tickplant.query.syntax import PlacedError
 from tickplant.query.timing import Clock
-from tickplant.tuples.errors import Error, QueryError
+from tickplant.tuples.errors import QueryError
 from tickplant.tuples.limits import MAX_RESULT_ROWS
 
 _SLOTS_PER_FILL = 1 << 15
@@ -59,16 +59,15 @@ class Table:
         for view in self._views.values():
             view.advance(delta, position, now)
 
-    def fill(self) -> bool:
-        """Takes new queries a step further through the rows that were there before them. Says if steps remain."""
+    @property
+    def is_filling(self) -> bool:
+        return any(not view.pipeline.is_filled and view.error is None for view in self._views.values())
+
+    def fill(self) -> None:
+        """Takes new queries a step further through the rows that were there before them."""
         unfilled = [view for view in self._views.values() if not view.pipeline.is_filled and view.error is None]
         for view in unfilled:
             view.fill(max(_SLOTS_PER_FILL // len(unfilled), _LEAST_SLOTS_PER_FILL))
-        return any(not view.pipeline.is_filled for view in unfilled)
-
-    def fail(self, error: Error) -> None:
-        for view in self._views.values():
-            view.error = error
 
     def subscribe(
         self,

@@ -36,6 +36,7 @@ def test_the_tutorial(tmp_path, vendor):
     bars = run(first, tmp_path)
     printed = run("".join([first, *rest]), tmp_path)
     assert "BTCUSDT" in bars and printed.startswith(bars) and "'close': 62010.5" in printed
+    assert "'close': 62010.5" in run("".join([first, *rest]), tmp_path)
 
 
 def test_the_readme(tmp_path):

@@ -1,6 +1,7 @@
 """A table's process. It starts from a checkpoint or a base, or from nothing, and then follows its inputs."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from time import time_ns
 from typing import Any
@@ -62,20 +63,16 @@ class TableActor(TableServer):
         if hello.get("state"):
             return self._outflow.open(session, hello, StateSource(self._engine.save, self._upstream), welcome)
         if hello.get("rows"):
-            subscription = table.subscribe_to_rows(tells_position=True)
+            source = QuerySource(table, partial(table.subscribe_to_rows, tells_position=True), self._upstream, hello)
         else:
-            sql, parsed, parameters = (
-                str(hello["sql"]),
-                bytes(hello.get("parsed", b"")),
-                dict(unpack_value(hello["params"])),
-            )
+            sql, parsed = str(hello["sql"]), bytes(hello.get("parsed", b""))
             if self._lateness is not None and select_of(sql, parsed).source.name == self._name + LATE_SUFFIX:
                 table = self._lateness.table
-            subscription = table.subscribe(
-                sql, parameters, time_ns(), bool(hello.get("once")), int(hello["max_rows"]), parsed
+            parameters, terms = dict(unpack_value(hello["params"])), (bool(hello.get("once")), int(hello["max_rows"]))
+            source = QuerySource(
+                table, lambda: table.subscribe(sql, parameters, time_ns(), *terms, parsed), self._upstream, hello
             )
-        source = QuerySource(table, subscription, self._upstream, hello)
-        return self._outflow.open(session, hello, source, welcome | {"layout": subscription.view.layout.to_wire()})
+        return self._outflow.open(session, hello, source, welcome | {"layout": source.layout.to_wire()})
 
     def _step(self) -> None:
         try:

@@ -18,7 +18,6 @@ class QueryActor(TableServer):
     def __init__(self, identity: str, inputs: list[Any], settings: dict[str, Any], parameters: bytes) -> None:
         super().__init__(identity, inputs)
         self._recipe = Recipe(relations=self._relations, parameters=unpack_value(parameters), **settings)
-        self._error: Error | None = None
         self._wanted_until = monotonic() + _FIRST_READER_SECONDS
 
     def on_start(self) -> None:
@@ -27,23 +26,22 @@ class QueryActor(TableServer):
     def _accept(self, session: Session, hello: dict[str, Any]) -> Handler:
         if session.conversation != "follow":
             return super()._accept(session, hello)
-        if self._error is not None:
-            raise self._error
+        if self._upstream.failure is not None:
+            raise self._upstream.failure
         if not self._is_following:
             self._wanted_until = 0
             self._follow()
         table = self._engine.table
-        source = QuerySource(table, table.subscribe_to_rows(), self._upstream, hello)
+        source = QuerySource(table, table.subscribe_to_rows, self._upstream, hello)
         return self._outflow.open(session, hello, source, {"table": self._identity, "layout": table.layout.to_wire()})
 
     def _step(self) -> None:
-        if self._error is None:
+        if self._upstream.failure is None:
             try:
                 super()._step()
             except Error as error:
                 # The readers get it, since a restart would only meet it again.
-                self._error = error
-                self._engine.table.fail(error)
+                self._upstream.failure = error
                 self._serve()
 
     def _serve(self) -> None:

@@ -8,6 +8,7 @@ from tickplant.query.changes import Piece
 from tickplant.query.engine import Engine
 from tickplant.storage import framed
 from tickplant.supervision.host import Host
+from tickplant.tuples.errors import QueryError
 
 # In rows. A record costs about as much to replay as this many of its rows do.
 WORK_PER_RECORD = 100
@@ -61,7 +62,7 @@ class Checkpoint:
                     return
                 file.finish(durable=False)
                 self._size = self._path.stat().st_size
-        except OSError as error:
+        except (OSError, QueryError) as error:
             log.warning("cannot write a checkpoint: %s", error)
             file.abandon()
         self._is_writing = False

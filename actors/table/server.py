@@ -64,7 +64,10 @@ class TableServer(ProcessActor):
         with self._host.pulse:
             if self._upstream.take():
                 self._reactor.soon(self._step)
-            if (position := self._upstream.position) is not None and (started := monotonic()) >= self._rest_until:
+            position = self._upstream.position
+            if self._derived is not None and self._upstream.is_catching_up:
+                position = None
+            if position is not None and (started := monotonic()) >= self._rest_until:
                 self._engine.commit(position, time_ns())
                 self._upstream.note_commit()
                 if self._derived is not None and self._derived.excess_repairs > _MANY_REPAIRS:
@@ -73,7 +76,7 @@ class TableServer(ProcessActor):
                 self._on_commit()
             elif self._derived is not None and not self._upstream.has_state:
                 # No reader sees this, and it saves doing all the work in one long step.
-                self._engine.commit((), time_ns())
+                self._derived.warm_up(time_ns())
         self._serve()
 
     def _on_commit(self) -> None:
@@ -82,10 +85,12 @@ class TableServer(ProcessActor):
     def _serve(self) -> None:
         is_timed = self._derived is not None and self._derived.needs_clock
         for table in self._tables:
-            if table.fill():
+            table.fill()
+        self._outflow.pump()
+        for table in self._tables:
+            if table.is_filling:
                 self._reactor.soon(self._serve)
             is_timed |= table.needs_clock
-        self._outflow.pump()
         if self._next_step is None and (is_timed or self._upstream.is_dirty):
             self._next_step = self._reactor.after(_TICK_SECONDS, self._tick)
 

@@ -21,8 +21,15 @@ _STALE_AFTER_SECONDS = 0.5
 class QuerySource:
     """Starts once the table has all that its streams had acknowledged when the query came."""
 
-    def __init__(self, table: Table, subscription: Subscription, upstream: Upstream, hello: dict[str, Any]) -> None:
-        self._table, self._subscription, self._upstream = table, subscription, upstream
+    def __init__(
+        self, table: Table, subscribe: Callable[[], Subscription], upstream: Upstream, hello: dict[str, Any]
+    ) -> None:
+        self._table, self._subscribe, self._upstream = table, subscribe, upstream
+        self._subscription, self._is_subscribed = subscribe(), True
+        self.layout = self._subscription.view.layout
+        if not upstream.barriers_passed:
+            # The table is going through its history, and rows long since corrected are not the query's concern.
+            self.close()
         self._once, self._allow_stale = bool(hello.get("once")), bool(hello.get("allow_stale"))
         timeout = math.inf if hello.get("timeout") is None else float(hello["timeout"])
         self._deadline, self._stale_from = monotonic() + timeout, monotonic() + min(timeout, _STALE_AFTER_SECONDS)
@@ -44,8 +51,8 @@ class QuerySource:
     def next_item(self) -> Item | None:
         if self._once and self._has_completed:
             return ["end"], b""
-        if self._subscription.view.error is not None:
-            raise self._subscription.view.error
+        if self._upstream.failure is not None:
+            raise self._upstream.failure
         trouble = self._upstream.trouble
         if self._tells_trouble and trouble != self._told_trouble:
             self._told_trouble = trouble
@@ -53,7 +60,12 @@ class QuerySource:
         is_behind = self._upstream.barriers_passed < self._fresh_at
         if is_behind and not self._has_started and not self._may_start_stale(trouble):
             return None
-        self._has_started = True
+        if not self._has_started:
+            self._has_started = True
+            if not self._is_subscribed or self._subscription.view.error is not None:
+                self.close()
+                self._subscription, self._is_subscribed = self._subscribe(), True
+                return KEEP_GOING
         if (self._asked or self._flushed) and (barrier := self._passed_barrier()) is not None:
             return ["barrier", barrier], b""
         is_stale = is_behind or trouble is not None
@@ -68,7 +80,9 @@ class QuerySource:
         return piece_to_item(piece) if piece.flags or piece.rows or piece.deleted else KEEP_GOING
 
     def close(self) -> None:
-        self._table.unsubscribe(self._subscription)
+        if self._is_subscribed:
+            self._is_subscribed = False
+            self._table.unsubscribe(self._subscription)
 
     def _may_start_stale(self, trouble: tuple[str, bool] | None) -> bool:
         if trouble is None:

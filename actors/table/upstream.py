@@ -5,6 +5,7 @@ from itertools import count, permutations
 
 from tickplant.actors.table.feeds import Feed
 from tickplant.query.changes import Place
+from tickplant.tuples.errors import Error
 
 # More than this at once would keep subscribers waiting. Less would conflate less when the table is behind.
 _BYTES_PER_COMMIT = 2 << 20
@@ -20,6 +21,9 @@ class Upstream:
         # Whether the engine has been given anything since its last commit.
         self.is_dirty = False
         self.barriers_passed = 0
+        # What has ended a single query, for its readers.
+        self.failure: Error | None = None
+        self._uncommitted_bytes = 0
         self._find_laggard = find_laggard
         self._share_a_stream = False
         # They take turns, so that a busy feed cannot keep the others out.
@@ -30,6 +34,11 @@ class Upstream:
     def trouble(self) -> tuple[str, bool] | None:
         return next(filter(None, (feed.trouble for feed in self.feeds)), None)
 
+    @property
+    def is_catching_up(self) -> bool:
+        """Whether some input has yet to give all that it had when this process started."""
+        return not self.barriers_passed and not all(feed.follower.barriers_passed for feed in self.feeds)
+
     def ask_barrier(self) -> int:
         """Once `barriers_passed` reaches this number, the table holds all that was acknowledged before now."""
         return min([feed.follower.ask_barrier() for feed in self.feeds])
@@ -38,9 +47,10 @@ class Upstream:
         """Gives the engine a commit's worth. Says whether more is waiting."""
         weight = 0
         while (feed := self._next_feed()) is not None:
-            if weight >= _BYTES_PER_COMMIT or (weight and self._share_a_stream and self.position is not None):
+            if weight >= _BYTES_PER_COMMIT or (weight and self._share_a_stream and self._is_good_to_stop()):
                 return True
-            weight += feed.take()
+            weight += (taken := feed.take())
+            self._uncommitted_bytes += taken
             self.is_dirty, self._last_turn[feed] = True, next(self._turns)
         return False
 
@@ -49,14 +59,19 @@ class Upstream:
         """None while the inputs do not make a state that may be shown."""
         if len(self.feeds) == 1:
             return self.feeds[0].position
-        if any(feed.position is None or not feed.follower.barriers_passed for feed in self.feeds) or self._ahead():
+        if any(feed.position is None for feed in self.feeds) or self._ahead():
             return None
         by_stream = {each[0]: tuple(each) for feed in self.feeds for each in feed.position or ()}
         return tuple(by_stream[identity] for identity in sorted(by_stream))
 
     def note_commit(self) -> None:
-        self.has_state, self.is_dirty = True, False
+        self.has_state, self.is_dirty, self._uncommitted_bytes = True, False, 0
         self.barriers_passed = min([feed.follower.barriers_passed for feed in self.feeds])
+
+    def _is_good_to_stop(self) -> bool:
+        """Inputs that are in step may not be so again for a while, unless all have more waiting."""
+        is_behind = self._uncommitted_bytes < _BYTES_PER_COMMIT and all(feed.follower.has_news for feed in self.feeds)
+        return not is_behind and self.position is not None
 
     def _next_feed(self) -> Feed | None:
         feeds = self.feeds

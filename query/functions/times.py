@@ -38,7 +38,10 @@ def _zone(call: Invocation, index: int) -> tzinfo:
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        raise call.error(f"knows no zone {name!r}{suggest(name, available_timezones())}", index) from None
+        city = name.rpartition("/")[2].replace(" ", "_").lower()
+        known = sorted(available_timezones())
+        hint = next((f"; did you mean {each!r}?" for each in known if each.lower().endswith(f"/{city}")), None)
+        raise call.error(f"knows no zone {name!r}{hint or suggest(name, known)}", index) from None
 
 
 def _interval(unit: int, call: Invocation) -> Expression:
@@ -52,7 +55,7 @@ def _interval(unit: int, call: Invocation) -> Expression:
 
 
 def _bucket(call: Invocation) -> Expression:
-    width = call.expect(2, 3).constant(0, LONG)
+    width = call.constant(0, LONG) if call.expect(2, 3).any(0).type.is_integer else 0
     if not 0 < width <= _WIDEST_BUCKET:
         raise call.error("takes a width such as minutes(1), of at most 366 days", 0)
     return Bucket(width, call.typed(1, TIMESTAMP), _zone(call, 2))

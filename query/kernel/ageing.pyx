@@ -11,15 +11,32 @@ from tickplant.tuples.column cimport (
     LONG, PRESENT, TIMESTAMP, Column, Indices, int128, new_column, new_indices, push, state_at,
 )
 
+cdef int64_t LEAP = 12 * 3600 * 1_000_000_000
+
 
 @cython.final
 cdef class Progress:
-    """The newest time in a feed. A row counts for no later than when it was stored, so a wrong date does no harm."""
+    """The newest time in a feed, guarded against a wrong date.
+
+    A row counts for no later than when it was stored. One that leaps ahead counts only if the next row does so too.
+    """
 
     cdef public int64_t newest
+    cdef int64_t doubted
 
     def __init__(self):
-        self.newest = INT64_MIN
+        self.newest = self.doubted = INT64_MIN
+
+    def save(self):
+        return self.newest, self.doubted
+
+    def load(self, saved):
+        self.newest, self.doubted = saved
+
+    cdef void take(self, int64_t time) noexcept:
+        cdef bint leaps = self.newest != INT64_MIN and time > <int128>self.newest + LEAP
+        self.newest = max(self.newest, min(time, self.doubted) if leaps else time)
+        self.doubted = time if leaps else INT64_MIN
 
     def before(self, int64_t span):
         return <int64_t>max(<int128>self.newest - span, <int128>INT64_MIN)
@@ -28,7 +45,7 @@ cdef class Progress:
         cdef Py_ssize_t row
         for row in range(times.size):
             if state_at(&times.cells, row) == PRESENT:
-                self.newest = max(self.newest, min(times.cells.low[row], stored_at))
+                self.take(min(times.cells.low[row], stored_at))
 
     def split(self, Selection rows not None, Column times not None, int64_t stored_at, int64_t lateness):
         """Advances, and returns the rows that are in time, the others, and the newest time before each of those."""
@@ -42,7 +59,7 @@ cdef class Progress:
                 push(timely, row)
             elif times.cells.low[row] >= <int128>self.newest - lateness:
                 push(timely, row)
-                self.newest = max(self.newest, min(times.cells.low[row], stored_at))
+                self.take(min(times.cells.low[row], stored_at))
             else:
                 push(late, row)
                 newest.cover(late.size)

@@ -117,12 +117,12 @@ class Reader:
     def pull(self):
         """Takes one step, and says whether that was the last."""
         self._attach()
-        is_filling = self._table.fill()
+        self._table.fill()
         if piece := self.subscription.next_piece():
             self.mirror.receive(piece)
             if piece.flags & COMPLETE:
                 self.mirror.commit()
-        return piece is None and not is_filling
+        return piece is None and not self._table.is_filling
 
     def rows(self):
         while not self.pull():

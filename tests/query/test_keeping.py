@@ -36,12 +36,22 @@ def test_a_table_keeps_its_last_rows_and_its_span_whatever_the_restarts(count, s
             assert table.query() == [tuple(row.values())[:-1] for _, row in sorted(stream.rows.items())]
 
 
-def test_a_tick_dated_in_the_future_neither_empties_a_table_nor_makes_the_rest_late():
+@pytest.mark.parametrize("stored_at", [104, 10**17], ids=["live", "history"])
+def test_a_wrong_date_neither_empties_a_table_nor_makes_the_rest_late(stored_at):
     stream, quotes = Stream("t timestamp", time="t"), Stream("t timestamp")
-    for time, stored_at in [(100, 101), (10**18, 102), (103, 104)]:
+    for time in (100, 10**18, 103):
         stream.write([(time,)], at=stored_at)
     joined = Node("SELECT t FROM a ASOF JOIN b USING (t)", stream, quotes, lateness=10)
     assert Node(None, stream, keep=Keep(None, 10, 0)).query() == joined.query() == [(100,), (10**18,), (103,)]
+
+
+def test_a_leap_in_time_counts_once_the_next_row_confirms_it():
+    stream = Stream("t timestamp", time="t")
+    table = Node(None, stream, keep=Keep(None, 10, 0))
+    stream.write([(100,), (10**15,)])
+    table.restart(from_checkpoint=True)
+    stream.write([(10**15 + 1,)])
+    assert table.query() == [(10**15,), (10**15 + 1,)]
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,11 @@ def test_pivot_is_duckdbs(fills):
         ("SELECT size AS `a b`, 'it''s' AS end FROM t -- all\n WHEN FALSE", [("a b", "end")]),
         ("SELECT count() AS n FROM t WHEN time BETWEEN BEGIN AND now() - 80", [("n",), (2,)]),
         ("SELECT count() AS n FROM t WHERE time >= TIMESTAMP '1970-01-01 00:00:00.00000003'", [("n",), (3,)]),
-        ("SELECT DISTINCT side FROM t ORDER BY side DESC", [("side",), ("sell",), ("buy",), (None,)]),
+        ("SELECT time_bucket(100, time) AS time, count() AS n FROM t GROUP BY time", [("time", "n"), (0, 5)]),
+        ("SELECT count() AS n FROM t GROUP BY symbol AS number", [("n",), (3,), (2,)]),
+        ('SELECT sum(size) FILTER (WHERE side = "buy" OR side = "size") AS n FROM t', [("n",), (4,)]),
+        ("SELECT size AS days FROM t WHERE time < DATE '1970-01-01' + INTERVAL '15 ns'", [("days",), (1,)]),
+        ("SELECT DISTINCT side FROM t ORDER BY side DESC NULLS LAST", [("side",), ("sell",), ("buy",), (None,)]),
     ],
 )
 def test_a_spelling(fills, sql, expected):
@@ -86,7 +90,8 @@ def joined(sql):
     ("sql", "expected"),
     [
         (
-            "SELECT * FROM Trades t ASOF JOIN Quotes q ON t.symbol = q.symbol AND t.time >= q.time",
+            "SELECT * FROM Trades t LEFT ASOF JOIN Quotes q ON t.symbol = q.symbol AND t.time > q.time "
+            "WITHIN 1 SECONDS",
             [("time", "symbol", "size", "q_time", "bid"), (5, "A", 1, 4, 9)],
         ),
         (
@@ -109,6 +114,7 @@ def test_names_in_a_join(sql, expected):
         ("ASOF JOIN Quotes q ON t.time >= q.time OR true", "each part of ON"),
         ("ASOF JOIN Quotes q ON t.time >= q.tme", "did you mean 'time'"),
         ("ASOF JOIN Quotes t USING (time)", "named twice"),
+        ("ASOF JOIN Quotes q ON t.size >= q.bid WITHIN seconds(1)", "a number in their unit"),
         ("JOIN Quotes q USING (symbol)", "use ASOF JOIN"),
         ("JOIN Names n USING (symbol)", "match Names's venue too"),
         ("JOIN Names n USING (symbol) WITHIN 5", "belongs to an ASOF JOIN"),
@@ -138,6 +144,13 @@ def test_a_join_that_is_refused(tail, message):
         ("SELECT CAST(size AS ^lng) FROM t", "unknown type"),
         ("SELECT size FROM t WHERE size > 1 FOR 5 ^secs", "did you mean 'seconds'"),
         ("SELECT size FROM t WHERE time > ^now() OR true", "can only bound a time"),
+        ('SELECT size FROM t ORDER BY ^"size"', "write `size`"),
+        ("SELECT size FROM t WHERE ^\"side\" = 'buy'", "write `side` or 'side'"),
+        ("SELECT ^log(size) FROM t", "use ln or log10"),
+        ("SELECT hour(time, ^'New York') FROM t", "America/New_York"),
+        ("SELECT time_bucket(^'1 minute', time) FROM t", r"such as minutes\(1\)"),
+        ("SELECT sum(size) OVER ^(ORDER BY time) FROM t", "no window functions"),
+        ("SELECT size FROM ^(SELECT * FROM t)", "no subqueries"),
         ("SELECT ^side || symbol FROM t", r"\+ joins texts"),
     ],
 )

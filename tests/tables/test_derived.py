@@ -138,6 +138,10 @@ def test_tables_outlive_the_rows_that_retention_takes(tmp_path):
         plant.publish("Trades", [(count * SECOND, "A", -1)])
         assert rows(plant, "SELECT n FROM Totals") == [(count / 2 + 1,), (count / 2,)]
         assert rows(plant, "SELECT size FROM Last") == [(count - 2,), (count - 1,), (-1,)]
+        with plant.live("SELECT count() AS n FROM Last WHERE size > 0 FOR 1 MILLISECONDS") as live:
+            kill_and_await_successor(plant, "table/Last")
+            live.catch_up()
+            assert live.to_dicts() == [{"n": 2}] and status_of(plant, "table/Last")["restarts"] == 1
 
 
 def test_a_checkpoint_is_only_a_cache(tmp_path):
@@ -167,6 +171,44 @@ def test_quotes_loaded_after_all_the_trades_repair_them(feeds):
     for _ in range(2):
         assert rows(feeds, "SELECT count() FROM Joined WHERE bid = size") == [(len(times),)]
         kill_and_await_successor(feeds, "table/Joined")
+
+
+def test_a_row_long_since_corrected_fails_no_query(plant):
+    plant.create_table("T", "k long, n long", key="k")
+    plant.create_stream("K", "k long, n long", key="k")
+    for name in "TK":
+        plant.publish(name, [(0, 1 << 62)])
+        plant.publish(name, {"k": np.arange(300_000) % 100 + 1, "n": np.ones(300_000, int)})
+        plant.publish(name, [(0, 1)])
+    plant.create_table("Sum", query="SELECT sum(n * 4) FROM K")
+    with plant.live("SELECT sum(n * 4) AS n FROM T", snapshot=False) as live:
+        os.kill(status_of(plant, "table/T")["pid"], signal.SIGKILL)
+        assert live.catch_up() == []
+    for sql in ("SELECT sum(n * 4) FROM T", "SELECT sum(n * 4) FROM K", "SELECT * FROM Sum"):
+        assert rows(plant, sql) == [(404,)]
+    assert status_of(plant, "table/Sum")["restarts"] == 0
+
+
+def test_the_list_of_late_rows_is_right_while_the_join_is_busy(feeds):
+    feeds.create_table("Joined", query=AS_OF, lateness=1000)
+    times = np.arange(200_000) + 2000 * SECOND
+    feeds.publish("Trades", {"time": times, "symbol": ["A"] * len(times)})
+    for step in range(8):
+        feeds.publish("Quotes", [(int(times[step]), "A", step), (0, "A", 0)])
+        with feeds.live("SELECT count() AS n, count(DISTINCT row) AS rows FROM Joined.late") as live:
+            feeds.publish("Quotes", [(0, "A", 0)])
+            live.catch_up()
+            assert live.to_dicts() == [{"n": 2 * step + 2, "rows": 2 * step + 2}]
+
+
+def test_a_self_join_and_a_second_join(feeds):
+    feeds.publish("Trades", [(1, "A", 1), (2, "B", 2), (3, "A", 4)])
+    feeds.publish("Quotes", [(2, "A", 9)])
+    sql = """SELECT t.size - p.size, bid FROM Trades t ASOF JOIN Trades p ON t.symbol = p.symbol AND t.time > p.time
+             ASOF JOIN Quotes q ON t.symbol = q.symbol AND t.time >= q.time"""
+    feeds.create_table("Steps", query=sql)
+    feeds.publish("Trades", [(2, "A", 3)])
+    assert rows(feeds, sql) == rows(feeds, "SELECT * FROM Steps") == [(None, None), (None, None), (1, 9), (2, 9)]
 
 
 def test_a_failing_table_says_why_and_so_do_those_that_need_it(plant):

@@ -2,8 +2,10 @@
 
 import json
 import time
-from datetime import timedelta
+from datetime import date, timedelta
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import tickplant
@@ -103,6 +105,16 @@ def test_a_query_that_fails_ends_alone(quotes, sql, options, message):
     assert status_of(quotes, "table/Quotes")["restarts"] == 0
 
 
+def test_a_result_row_that_is_too_large_ends_its_query_alone(quotes):
+    sql = f"SELECT {', '.join(f'symbol AS c{at}' for at in range(40))} FROM Quotes"
+    with quotes.live(sql) as live:
+        quotes.publish("Quotes", [("x" * 1_000_000, 1, 1)])
+        for ask in (live.catch_up, lambda: quotes.query(sql)):
+            with pytest.raises(tickplant.QueryError, match="more than 16 MiB"):
+                ask()
+    assert status_of(quotes, "table/Quotes")["restarts"] == 0
+
+
 def test_rows_enter_and_leave_a_window_as_time_passes(plant):
     plant.create_table("T", "symbol string, t timestamp", key="symbol")
     sql = "SELECT symbol FROM T WHEN t BETWEEN now() - $span AND now()"
@@ -162,6 +174,36 @@ def test_the_command_binds_parameters_as_the_columns_need_them(quotes):
     sql = "SELECT symbol, bid FROM Quotes WHERE symbol = $s AND size = $s"
     ran = cli("query", sql, "--param", "s=007", "--format", "jsonl", url=quotes.url)
     assert json.loads(ran.stdout) == {"symbol": "007", "bid": 0.25}
+
+
+def test_the_command_takes_lists_and_compact_dates(plant):
+    plant.create_table("T", "symbol string, day timestamp")
+    plant.publish("T", [("0700", "1999-12-31"), ("0700", "2000-01-01"), ("7203", "2000-01-02"), ("700", "2000-01-02")])
+    for listed in ("0700,7203", '["0700", "7203"]'):
+        sql = "SELECT count() AS n FROM T WHERE symbol IN $s AND day >= $d"
+        ran = cli("query", sql, "--param", f"s={listed}", "--param", "d=20000101", "--format", "jsonl", url=plant.url)
+        assert json.loads(ran.stdout) == {"n": 2}
+
+
+def test_parameters_may_come_from_pandas_and_numpy(plant):
+    plant.create_table("T", "symbol string, t timestamp", time="t", keep_for=pd.Timedelta("1h"))
+    plant.publish("T", [("A", 0), ("B", 1), ("C", 1002)])
+    frame = plant.query("SELECT * FROM T").to_pandas()
+    for condition, value, expected in [
+        ("t = $p", frame["t"][1], ["B"]),
+        ("t = $p", np.datetime64(1002, "ns"), ["C"]),
+        ("t = $p", date(1970, 1, 1), ["A"]),
+        ("t = $p", pd.NaT, []),
+        ("t IN $p", frame["t"][1:], ["B", "C"]),
+        ("symbol IN $p", frame["symbol"].unique()[:1], ["A"]),
+        ("t = epoch() + $p", pd.Timedelta(1002), ["C"]),
+        ("t = epoch() + $p", np.timedelta64(1, "ns"), ["B"]),
+        ("length(symbol) > $p", np.float32(1), []),
+    ]:
+        assert symbols(plant.query(f"SELECT symbol FROM T WHERE {condition}", {"p": value})) == expected
+    for params in ([1], frame.iloc[0], {"p": object()}, {"p": pd.Timestamp(0)}):
+        with pytest.raises(tickplant.QueryError):
+            plant.query("SELECT $p FROM T", params)
 
 
 def test_the_command_points_at_a_mistake(quotes):
