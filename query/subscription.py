@@ -100,7 +100,8 @@ class Subscription:
         """None while there is nothing to send. Raises the query's error if it has failed."""
         if self.view.error is not None:
             raise self.view.error
-        if self._pages is None and self.view.pipeline.is_filled:
+        is_waiting = self._must_start or self._unread_slots or self._backlog is not None
+        if self._pages is None and is_waiting and self.view.pipeline.is_filled:
             self._prepare()
         if self._pages is None:
             return None

@@ -61,6 +61,7 @@ cdef class Column:
 cdef Indices new_indices(Py_ssize_t capacity)
 cdef Indices index_range(Py_ssize_t start, Py_ssize_t stop)
 cdef Column new_column(int kind, int scale, Py_ssize_t size)
+cdef Column column_to_gather_into(Column model)
 cdef Column filled_column(int kind, int scale, Py_ssize_t size, uint8_t state)
 cdef void* reallocate(void* memory, size_t size) except NULL
 cdef int128 power_of_ten(int exponent) noexcept

@@ -163,7 +163,7 @@ cdef class Column:
         return 0
 
     cdef Column take(self, Indices rows):
-        cdef Column taken = new_column(self.kind, self.scale, 0)
+        cdef Column taken = column_to_gather_into(self)
         taken.gather(self, rows.items, rows.size)
         return taken
 
@@ -199,6 +199,13 @@ cdef Column new_column(int kind, int scale, Py_ssize_t size):
     column.cells.is_text = kind >= STRING
     column.reserve(size)
     column.cover(size)
+    return column
+
+
+cdef Column column_to_gather_into(Column model):
+    """It has no memory until then, which spares a small batch half of its allocations."""
+    cdef Column column = Column.__new__(Column)
+    column.kind, column.scale, column.cells.is_text = model.kind, model.scale, model.cells.is_text
     return column
 
 

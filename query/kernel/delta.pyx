@@ -70,6 +70,8 @@ cdef class Delta:
 
     cpdef Selection gone(self):
         """The removed rows that nothing replaced."""
+        if not self.removed.size or not self.added.size:
+            return self.removed
         return self.removed.take(rows_among(self.removed.slots, self.added.slots, False))
 
     def inserted(self):

@@ -82,7 +82,7 @@ cdef class Extreme(Accumulator):
 
     cdef Column result(self, Indices groups):
         cdef Column result = self.value.blank(groups.size)
-        cdef Keys leaders = Keys([result]) if self.held is None else self.held.keys
+        cdef Keys leaders = self.held.keys if self.held is not None else Keys([result]) if self.has_best.size else None
         cdef Py_ssize_t i, last = len(self.keys) - 1
         cdef uint32_t group, leader = 0
         cdef Heap* heap

@@ -82,7 +82,7 @@ cdef class Pipeline:
         return self.project(run(self.operators[self.operators.index(first) + 1:], delta))
 
     cdef tuple project(self, Delta delta):
-        cdef Selection gone = delta.gone() if delta.removed.size else delta.removed
+        cdef Selection gone = delta.gone()
         return (
             evaluate_all(self.key_outputs, gone) if gone.size else None,
             evaluate_all(self.outputs, delta.added) if delta.added.size else None,

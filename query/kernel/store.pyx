@@ -8,7 +8,8 @@ from libc.string cimport memset
 from tickplant.query.kernel.delta cimport new_delta, new_selection
 from tickplant.query.kernel.keys cimport Keys, find
 from tickplant.tuples.column cimport (
-    BOOL, IS_NULL, LONG, OMITTED, clear_cell, copy_cell, new_column, new_indices, push, reallocate, same_cell,
+    BOOL, IS_NULL, LONG, OMITTED,
+    clear_cell, column_to_gather_into, copy_cell, new_column, new_indices, push, reallocate, same_cell,
 )
 
 cdef enum:
@@ -217,9 +218,8 @@ cdef class Store:
         return 0
 
     cdef int begin(self) except -1:
-        cdef Column column
         self.touched, self.replaced = new_indices(0), new_indices(0)
-        self.before = [new_column(column.kind, column.scale, 0) for column in self.columns]
+        self.before = [column_to_gather_into(column) for column in self.columns]
         return 0
 
 
