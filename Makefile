@@ -31,7 +31,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/has-base: $(BUILD_INPUTS) | $(BIN)/python
-	@echo "Installing into .venv. Compiling the kernel takes about a minute the first time."
+	@echo "Installing into .venv. Compiling the kernel takes a minute or two the first time."
 	$(INSTALL) -e .
 	@touch $@
 

@@ -1,6 +1,9 @@
 """Queries on a table in its own process."""
 
 import json
+import os
+import signal
+import subprocess
 import time
 from datetime import date, timedelta
 
@@ -9,7 +12,7 @@ import pandas as pd
 import pytest
 
 import tickplant
-from tests.helpers import cli, kill_and_await_successor, status_of, wait_for
+from tests.helpers import COMMAND, cli, kill_and_await_successor, status_of, wait_for
 
 
 @pytest.fixture
@@ -204,6 +207,24 @@ def test_parameters_may_come_from_pandas_and_numpy(plant):
     for params in ([1], frame.iloc[0], {"p": object()}, {"p": pd.Timestamp(0)}):
         with pytest.raises(tickplant.QueryError):
             plant.query("SELECT $p FROM T", params)
+
+
+@pytest.mark.parametrize("is_terminal", [True, False], ids=["redrawn", "piped"])
+def test_the_command_shows_a_live_query_until_it_is_interrupted(quotes, is_terminal):
+    ours, theirs = os.openpty() if is_terminal else os.pipe()
+    command = [*COMMAND, "query", "SELECT max(bid) AS best FROM Quotes", "--live", "--url", quotes.url]
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "80", "LINES": "24"}
+    with subprocess.Popen(command, stdout=theirs, stderr=subprocess.PIPE, env=environment) as process:
+        shown = b""
+        for bid in (b"3.5", b"77.25"):
+            quotes.publish("Quotes", [("C", float(bid), 1)])
+            while bid not in shown:
+                shown += os.read(ours, 1 << 16)
+        process.send_signal(signal.SIGINT)
+        assert b"Traceback" not in process.communicate()[1]
+    assert (b"\x1b[2K" in shown) == is_terminal and (b"updated" in shown) != is_terminal
+    os.close(ours)
+    os.close(theirs)
 
 
 def test_the_command_points_at_a_mistake(quotes):
