@@ -96,7 +96,7 @@ def test_values_keep_their_meaning(tmp_path, content, settings, expected):
         ("v\n1", {"time": "t"}, "--time names 't'"),
         ("v\n1", {"tz": "Mars"}, "IANA"),
         (b"v,w\n" + b"a,1\n" * 300 + b"\xe9,1\n", {}, "line 302.*--encoding"),
-        (gzip.compress(b"v\n1\n" * 99)[:-9], {}, "cut short"),
+        (gzip.compress(b"v\n1\n" * 99, mtime=0)[:-9], {}, "cut short"),
         ('{"v": 1}\n{"v": ', {}, "line 2: it is not JSON"),
         (b"PAR1\x15\0\0\0\0\0\0\0\0", {}, "damaged"),
         ("", {}, "empty"),
