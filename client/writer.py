@@ -185,7 +185,9 @@ class Writer:
 
     def _convert(self, kind: RecordKind, rows: Any, cursor: bytes | None) -> Iterator[list[Column]]:
         if kind == RecordKind.DELETE and not self._key:
-            raise WriteError(f"{self._wire.link.target} has no key, so its rows cannot be deleted")
+            # The name may be that of a table, with a key of its own, over a stream with none.
+            name = self._wire.link.target.partition("/")[2]
+            raise WriteError(f"the stream of {name} has no key, so rows cannot be deleted; create the stream with key=")
         pieces = (to_pieces if kind == RecordKind.UPSERT else to_key_pieces)(rows, self._fields, self._key)
         if cursor is None:
             yield from pieces
