@@ -81,9 +81,10 @@ class Plant:
         fsync: bool = True,
         retain_for: timedelta | float | None = None,
         retain_bytes: int | None = None,
+        null_keeps_value: bool = False,
     ) -> None:
         """Creating what exists with the same definition does nothing."""
-        spec = StreamSpec(name, fields, key, time, symbol, fsync, retain_for, retain_bytes)  # type: ignore[arg-type]
+        spec = StreamSpec(name, fields, key, time, symbol, fsync, retain_for, retain_bytes, null_keeps_value)  # type: ignore[arg-type]
         self._call("create_stream", spec=asdict(spec))
 
     def create_table(
@@ -108,11 +109,13 @@ class Plant:
         if query is not None and key is not None:
             raise DefinitionError("a table made by a query has that query's key: what it groups by, or its source's")
         allowed = [*StreamSpec.__dataclass_fields__][3:] if fields is not None else ["time", "lateness"] * bool(query)
+        own = ["indices", "publish_interval", "description"] + ["insert_rules", "update_rules"] * (query is None)
+        own_settings = {setting: settings.pop(setting) for setting in own if setting in settings}
         for setting in settings.keys() - allowed:
             raise DefinitionError(
                 f"this table has no setting {setting!r}{suggest(setting, [*allowed, 'keep_rows', 'keep_for'])}"
             )
-        keep = {"keep_rows": keep_rows, "keep_for": to_seconds("keep_for", keep_for)}
+        keep = {"keep_rows": keep_rows, "keep_for": to_seconds("keep_for", keep_for), **own_settings}
         if "lateness" in settings:
             settings["lateness"] = to_seconds("lateness", settings["lateness"], may_be_zero=True)
         if query is not None:

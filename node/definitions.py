@@ -7,6 +7,8 @@ from tickplant.node.catalogue import Catalogue, Entry
 from tickplant.node.inputs import Inputs
 from tickplant.node.pending import Pending, is_down, until_serving
 from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
+from tickplant.query.compiling import new_engine, with_parsed
+from tickplant.query.layout import Relation
 from tickplant.query.parsed import pack
 from tickplant.supervision.directory import Directory
 from tickplant.supervision.specs import ChildSpec
@@ -17,7 +19,6 @@ from tickplant.tuples.errors import DefinitionError, QueryError
 
 STREAM_ACTOR = "tickplant.actors.stream:StreamActor"
 TABLE_ACTOR = "tickplant.actors.table:TableActor"
-DERIVED_TABLE_ACTOR = "tickplant.actors.table:DerivedTableActor"
 
 
 class Definitions:
@@ -52,6 +53,8 @@ class Definitions:
             raise DefinitionError("keep_for goes by the time field; name one with time=")
         replace(source.schema(), key=tuple(table.key))  # A schema checks its key.
         if _is_new(table, existing):
+            relation = replace(Relation.of_stream(replace(source.schema(), key=tuple(table.key))))
+            new_engine([relation], table.settings(), 0)
             self._catalogue.add(source if stream_is_new else None, table)
         return self._serve(f"stream/{source.name}", f"table/{name}")
 
@@ -165,10 +168,9 @@ class Definitions:
                 self._run(f"stream/{name}", STREAM_ACTOR, asdict(stream.spec), str(catalogue.stream_path(stream)))
         for name, table in catalogue.tables.items():
             if f"table/{name}" not in running:
-                actor_class = DERIVED_TABLE_ACTOR if isinstance(table.spec, DerivedSpec) else TABLE_ACTOR
-                settings = self._inputs.with_parsed(table.spec.settings())
+                settings = with_parsed(table.spec.settings())
                 inputs, checkpoint = self._inputs.describe_for(table), str(catalogue.checkpoint_path(table))
-                self._run(f"table/{name}", actor_class, table.identity, inputs, settings, checkpoint)
+                self._run(f"table/{name}", TABLE_ACTOR, table.identity, inputs, settings, checkpoint)
 
     def _run(self, name: str, actor_class: str, *arguments: Any) -> None:
         self._directory.tree.add(

@@ -96,4 +96,11 @@ class Inputs:
 
     def _is_whole_stream(self, table: TableSpec) -> bool:
         stream = self._catalogue.streams[table.stream].spec
-        return not (table.key or table.keep_rows or table.keep_for or stream.retain_for or stream.retain_bytes)
+        return not (
+            table.key
+            or table.has_rules
+            or table.keep_rows
+            or table.keep_for
+            or stream.retain_for
+            or stream.retain_bytes
+        )

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
-from tickplant.tuples.errors import DefinitionError
+from tickplant.tuples.errors import DefinitionError, SettingError
 from tickplant.tuples.schema import MessageClass, Schema
-from tickplant.tuples.types import parse_fields
+from tickplant.tuples.types import parse_field, parse_fields
 
 MIN_RETAIN_BYTES = 64 << 10
 # After the name of a table with a lateness, this names its list of late rows.
@@ -30,6 +31,8 @@ def column_names(names: Sequence[str] | str | None) -> list[str]:
     """From a list, or from one text with commas."""
     if isinstance(names, str):
         return [name.strip() for name in names.split(",") if name.strip()]
+    if not isinstance(names, list | tuple | None) or not all(isinstance(name, str) for name in names or ()):
+        raise DefinitionError(f"expected a list of names; got {names!r}")
     return list(names or ())
 
 
@@ -38,7 +41,7 @@ def to_seconds(setting: str, given: object, may_be_zero: bool = False) -> float 
     if span is None:
         return None
     if not isinstance(span, int | float) or isinstance(span, bool) or not 0 <= span < 9e9 or not (span or may_be_zero):
-        raise DefinitionError(f"{setting} is a timedelta, or a positive number of seconds; got {span!r}")
+        raise SettingError(f"{setting} is a timedelta, or a positive number of seconds; got {span!r}", setting)
     return span
 
 
@@ -46,86 +49,150 @@ def _nanoseconds(seconds: float | None) -> int | None:
     return None if seconds is None else int(Decimal(repr(seconds)).scaleb(9))
 
 
-def _check_keep_rows(rows: object) -> None:
-    if rows is not None and not (type(rows) is int and 0 < rows < 1 << 31):
-        raise DefinitionError(f"keep_rows is a positive whole number; got {rows!r}")
+@contextmanager
+def blaming(*setting: str | int) -> Iterator[None]:
+    """Says which setting an error in the block is down to."""
+    try:
+        yield
+    except DefinitionError as error:
+        raise SettingError(str(error), *setting) from None
+
+
+def _check_type(setting: str, value: object, kind: Any, expected: str) -> None:
+    if not isinstance(value, kind):
+        raise SettingError(f"{setting} is {expected}; got {value!r}", setting)
+
+
+def _texts_by_name(setting: str, given: object) -> dict[str, str]:
+    _check_type(setting, given, Mapping, "a map from a field's name to a text")
+    assert isinstance(given, Mapping)
+    for name, text in given.items():
+        if not isinstance(name, str) or not isinstance(text, str):
+            raise SettingError(f"{setting} takes a text for {name}; got {text!r}", setting, name)
+    return dict(given)
 
 
 @dataclass
 class StreamSpec:
     name: str
     fields: list[str]
-    key: list[str]
+    key: list[str] = field(default_factory=list)
     time: str | None = None
     symbol: str | None = None
     fsync: bool = True
     # In seconds.
     retain_for: float | None = None
     retain_bytes: int | None = None
+    null_keeps_value: bool = False
 
     def __post_init__(self) -> None:
         check_name(self.name)
-        if not isinstance(self.fields, str | list | tuple):
-            raise DefinitionError(f"fields are a list such as ['symbol string', 'price double']; got {self.fields!r}")
-        self.fields = [str(field) for field in parse_fields(self.fields)]
-        self.key = column_names(self.key)
-        self.schema()
-        if not isinstance(self.fsync, bool):
-            raise DefinitionError(f"fsync is true or false; got {self.fsync!r}")
+        _check_type("fields", self.fields, str | list | tuple, "a list such as ['symbol string', 'price double']")
+        for index, text in enumerate([] if isinstance(self.fields, str) else self.fields):
+            with blaming("fields", index):
+                parse_field(text)
+        with blaming("fields"):
+            bare = Schema((MessageClass(self.name, parse_fields(self.fields)),))
+        self.fields = [str(each) for each in bare.fields]
+        with blaming("key"):
+            self.key = column_names(self.key)
+            replace(bare, key=tuple(self.key))
+        with blaming("time"):
+            replace(bare, time=self.time)
+        with blaming("symbol"):
+            replace(bare, symbol=self.symbol)
+        for setting in ("fsync", "null_keeps_value"):
+            _check_type(setting, getattr(self, setting), bool, "true or false")
         self.retain_for = to_seconds("retain_for", self.retain_for)
-        if self.retain_bytes is not None and not (
-            type(self.retain_bytes) is int and self.retain_bytes >= MIN_RETAIN_BYTES
-        ):
-            raise DefinitionError(
-                f"retain_bytes is a whole number from {MIN_RETAIN_BYTES:,}; got {self.retain_bytes!r}"
+        size = self.retain_bytes
+        if size is not None and not (type(size) is int and MIN_RETAIN_BYTES <= size < 1 << 63):
+            raise SettingError(
+                f"retain_bytes is a whole number from {MIN_RETAIN_BYTES:,}; got {size!r}", "retain_bytes"
             )
 
     def schema(self) -> Schema:
-        return Schema((MessageClass(self.name, parse_fields(self.fields)),), tuple(self.key), self.time, self.symbol)
+        classes = (MessageClass(self.name, parse_fields(self.fields)),)
+        return Schema(classes, tuple(self.key), self.time, self.symbol, self.null_keeps_value)
+
+
+@dataclass(kw_only=True)
+class _AnyTable:
+    keep_rows: int | None = None
+    # In seconds, like publish_interval.
+    keep_for: float | None = None
+    indices: list[list[str]] = field(default_factory=list)
+    publish_interval: float | None = None
+    # The rest are only shown. All but the first come from lvconf files alone.
+    description: str | None = None
+    short_description: str | None = None
+    group: str | None = None
+    table_space: str | None = None
+    field_descriptions: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.keep_rows is not None and not (type(self.keep_rows) is int and 0 < self.keep_rows < 1 << 31):
+            raise SettingError(f"keep_rows is a positive whole number; got {self.keep_rows!r}", "keep_rows")
+        self.keep_for = to_seconds("keep_for", self.keep_for)
+        self.publish_interval = to_seconds("publish_interval", self.publish_interval)
+        _check_type("indices", self.indices, list | tuple, "a list of columns, or of lists of columns")
+        with blaming("indices"):
+            self.indices = [column_names(each) for each in self.indices]
+        _check_type("description", self.description, str | None, "text")
+
+    def settings(self) -> dict[str, Any]:
+        """As its engine takes them, with spans in nanoseconds."""
+        spans = {"keep_for": _nanoseconds(self.keep_for), "publish_interval": _nanoseconds(self.publish_interval)}
+        return {"keep_rows": self.keep_rows, "indices": self.indices, **spans}
 
 
 @dataclass
-class TableSpec:
+class TableSpec(_AnyTable):
     name: str
     stream: str
     key: list[str]
     # Whether the stream was made for it, and so is dropped with it.
     owns_stream: bool = False
-    keep_rows: int | None = None
-    keep_for: float | None = None
+    # By field, the expression that gives its value when a key first comes, and when it comes again.
+    insert_rules: dict[str, str] = field(default_factory=dict)
+    update_rules: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_name(self.name)
-        self.key = column_names(self.key)
-        _check_keep_rows(self.keep_rows)
-        self.keep_for = to_seconds("keep_for", self.keep_for)
+        with blaming("key"):
+            self.key = column_names(self.key)
+        super().__post_init__()
+        self.insert_rules = _texts_by_name("insert_rules", self.insert_rules)
+        self.update_rules = _texts_by_name("update_rules", self.update_rules)
 
     @property
     def inputs(self) -> list[str]:
         return [f"stream/{self.stream}"]
 
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.insert_rules or self.update_rules)
+
     def settings(self) -> dict[str, Any]:
-        return {"keep_rows": self.keep_rows, "keep_for": _nanoseconds(self.keep_for)}
+        return super().settings() | {"insert_rules": self.insert_rules, "update_rules": self.update_rules}
 
 
 @dataclass
-class DerivedSpec:
+class DerivedSpec(_AnyTable):
     name: str
     query: str
     # The names in the query, and the actors that they meant when the table was made.
     sources: list[str]
     inputs: list[str]
-    keep_rows: int | None = None
-    keep_for: float | None = None
     time: str | None = None
     lateness: float | None = None
+    # Declared by an lvconf file; otherwise the query alone gives them.
+    fields: list[str] | None = None
 
     def __post_init__(self) -> None:
         check_name(self.name)
-        _check_keep_rows(self.keep_rows)
-        self.keep_for = to_seconds("keep_for", self.keep_for)
+        super().__post_init__()
         self.lateness = to_seconds("lateness", self.lateness, may_be_zero=True)
 
     def settings(self) -> dict[str, Any]:
-        spans = {"keep_for": _nanoseconds(self.keep_for), "lateness": _nanoseconds(self.lateness)}
-        return {"sql": self.query, "keep_rows": self.keep_rows, "time": self.time, **spans}
+        own = {"sql": self.query, "time": self.time, "lateness": _nanoseconds(self.lateness), "fields": self.fields}
+        return super().settings() | own

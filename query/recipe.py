@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tickplant.query.declared import conform
 from tickplant.query.keeping import Keep
 from tickplant.query.kernel.expression import Reference
 from tickplant.query.kernel.store import Store
@@ -14,7 +15,7 @@ from tickplant.query.planner import Plan, plan
 from tickplant.query.syntax import PlacedError, Select
 from tickplant.query.timing import Clock
 from tickplant.tuples.errors import DefinitionError
-from tickplant.tuples.types import TIMESTAMP, find_field
+from tickplant.tuples.types import TIMESTAMP, find_field, parse_fields
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,15 @@ class Recipe:
     once: bool = False
     max_rows: int | None = None
     parsed: bytes = b""
+    # If given, the result has just these columns, which the query's are matched to by name.
+    fields: Sequence[str] | None = None
+    indices: Sequence[Sequence[str]] = ()
+    publish_interval: int | None = None
 
     @property
     def select(self) -> Select:
-        return select_of(self.sql, self.parsed)
+        select = select_of(self.sql, self.parsed)
+        return select if self.fields is None else conform(select, parse_fields(self.fields))
 
     def plan(self, stores: Sequence[Store], now: int) -> Plan:
         inputs = list(zip(self.relations, stores, strict=True))

@@ -12,6 +12,14 @@ class DefinitionError(Error):
     """A stream, table, actor or setting is defined wrongly, or clashes with what exists."""
 
 
+class SettingError(DefinitionError):
+    """One setting is at fault, such as ("insert_rules", "count"). Without it, the rest can still be checked."""
+
+    def __init__(self, reason: str, *setting: str | int) -> None:
+        super().__init__(reason)
+        self.setting = setting
+
+
 class NotFoundError(Error):
     """No stream, table or actor has that name."""
 

@@ -1,6 +1,6 @@
 """Tables: each follows streams or other tables, and keeps queries over its rows live."""
 
-from tickplant.actors.table.actor import DerivedTableActor, TableActor
+from tickplant.actors.table.actor import TableActor
 from tickplant.actors.table.adhoc import QueryActor
 
-__all__ = ["DerivedTableActor", "QueryActor", "TableActor"]
+__all__ = ["QueryActor", "TableActor"]

@@ -12,12 +12,9 @@ from tickplant.actors.table.server import TableServer
 from tickplant.actors.table.source import QuerySource, StateSource
 from tickplant.project.specs import LATE_SUFFIX
 from tickplant.query.changes import Piece
-from tickplant.query.derived import DerivedEngine
+from tickplant.query.compiling import new_engine
 from tickplant.query.engine import Engine
-from tickplant.query.keeping import Keep
 from tickplant.query.parsed import select_of
-from tickplant.query.plain import PlainEngine
-from tickplant.query.recipe import Recipe
 from tickplant.transport.server import Handler, Session
 from tickplant.transport.values import unpack_value
 from tickplant.tuples.errors import DamageError, PositionError, ReconnectError, RowError
@@ -47,8 +44,7 @@ class TableActor(TableServer):
             Bases(self._reactor, self._identity, self._streams, self._start_from)
 
     def _new_engine(self) -> Engine:
-        rows, span, [relation] = self._settings["keep_rows"], self._settings["keep_for"], self._relations
-        return PlainEngine(relation, None if rows is None and span is None else Keep(rows, span, relation.time))
+        return new_engine(self._relations, self._settings, time_ns())
 
     def _start_from(self, base: list[Piece]) -> None:
         with self._host.pulse:
@@ -88,8 +84,3 @@ class TableActor(TableServer):
         self._checkpoint.begin_if_due(self._engine, work)
         if self._lateness is not None and self._lateness.count:
             self._host.notify(f"rows came too late for the join; see SELECT * FROM {self._name}{LATE_SUFFIX}")
-
-
-class DerivedTableActor(TableActor):
-    def _new_engine(self) -> Engine:
-        return DerivedEngine(Recipe(relations=self._relations, **self._settings), time_ns())

@@ -1,0 +1,1 @@
+"""Feed simulation: files, streams and synthetic rows, played into a table at a chosen pace."""

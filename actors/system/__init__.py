@@ -1,0 +1,1 @@
+"""The tables that a node keeps about itself."""

@@ -1,0 +1,1 @@
+"""Readers of a LiveView project: its lvconf files, and its server files."""

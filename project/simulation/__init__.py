@@ -1,0 +1,1 @@
+"""What a feed simulation plays, from its settings or an .sbfs file."""
