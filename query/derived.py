@@ -119,6 +119,7 @@ class DerivedEngine:
         pairs = enumerate(zip(self._recipe.relations, self._stores, strict=True))
         batches = {f"input {at}": store.rows().batch() for at, (relation, store) in pairs if relation.is_stream}
         note: dict[str, object] = {"newest": self.table.keeper and self.table.keeper.progress.save()}
+        note["inputs"] = [relation.declarations for relation in self._recipe.relations]
         if self._settles and self._plan.grouping is None:
             batches["result"] = self._result.rows().batch()
         elif self._settles:

@@ -59,6 +59,11 @@ class Relation:
         layout = stored_layout(schema.fields, schema.key_columns())
         return Relation(layout, True, schema.time_column(), schema.symbol_column(), schema.null_keeps_value)
 
+    @property
+    def declarations(self) -> list[str]:
+        """Its visible fields, as a saved table notes them."""
+        return [str(field) for field in self.layout.fields[: self.layout.visible]]
+
     def new_store(self) -> Store:
         types = [field.type for field in self.layout.fields]
         return Store(types, () if self.is_append_only else self.layout.key, self.null_keeps_value)

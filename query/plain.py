@@ -96,4 +96,5 @@ class PlainEngine:
 
     def _note(self) -> dict[str, Any]:
         newest = self.table.keeper and self.table.keeper.progress.save()
-        return {"ends": self._written_at.ends, "times": self._written_at.times, "newest": newest}
+        note = {"ends": self._written_at.ends, "times": self._written_at.times, "newest": newest}
+        return note | {"inputs": [self._relation.declarations]}

@@ -41,6 +41,11 @@ class Table:
         return self._store.size
 
     @property
+    def bytes_held(self) -> int:
+        """Roughly. Texts are left out, since the whole process shares one copy of each."""
+        return self._store.bytes_held
+
+    @property
     def needs_clock(self) -> bool:
         """Whether some query would change with nothing but time, and so wants a `commit` now and then."""
         return any(view.clock is not None for view in self._views.values())

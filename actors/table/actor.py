@@ -41,7 +41,7 @@ class TableActor(TableServer):
         if self._is_from_checkpoint:
             self._follow()
         else:
-            Bases(self._reactor, self._identity, self._streams, self._start_from)
+            Bases(self._reactor, self._identity, self._streams, self._start_from, self._relations)
 
     def _new_engine(self) -> Engine:
         return new_engine(self._relations, self._settings, time_ns())

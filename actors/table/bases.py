@@ -5,6 +5,7 @@ from collections.abc import Callable
 from tickplant.actors.table.feeds import StreamFeed
 from tickplant.client.answers import item_to_piece
 from tickplant.query.changes import Piece
+from tickplant.query.layout import Relation
 from tickplant.transport.follower import Follower
 from tickplant.transport.reactor import Reactor
 
@@ -13,8 +14,14 @@ class Bases:
     """Each stream's base is the whole table, so the newest serves for all."""
 
     def __init__(
-        self, reactor: Reactor, table: str, feeds: list[StreamFeed], on_done: Callable[[list[Piece]], None]
+        self,
+        reactor: Reactor,
+        table: str,
+        feeds: list[StreamFeed],
+        on_done: Callable[[list[Piece]], None],
+        relations: list[Relation],
     ) -> None:
+        self._relations = relations
         self._reactor, self._table, self._feeds, self._on_done = reactor, table, list(feeds), on_done
         self._newest: list[Piece] = []
         self._arriving: list[Piece] = []

@@ -82,10 +82,15 @@ class StreamFeed(Feed):
 
 class TableFeed(Feed):
     def __init__(
-        self, link: Link, identity: str, receive: Callable[[Piece], None], on_news: Callable[[], None]
+        self,
+        link: Link,
+        identity: str,
+        receive: Callable[[Piece], None],
+        on_news: Callable[[], None],
+        relation: Relation,
     ) -> None:
         super().__init__(link, identity)
-        self._receive = receive
+        self._receive, self._relation = receive, relation
         self.follower = Follower(lambda: {"rows": True}, on_news)
 
     def take(self) -> int:

@@ -45,7 +45,7 @@ class TableServer(ProcessActor):
                 scan = {} if derived is None else derived.scan
                 feeds.append(StreamFeed(link, identity, relation, partial(engine.append, index), scan, on_news))
             else:
-                feeds.append(TableFeed(link, identity, partial(derived.receive, index), on_news))
+                feeds.append(TableFeed(link, identity, partial(derived.receive, index), on_news, relation))
         self._streams = [feed for feed in feeds if isinstance(feed, StreamFeed)]
         self._upstream = Upstream(feeds, None if self._lateness is None else self._lateness.laggard)
         # Queries that wait for a source have deadlines to keep.

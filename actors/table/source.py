@@ -25,8 +25,9 @@ class QuerySource:
         self, table: Table, subscribe: Callable[[], Subscription], upstream: Upstream, hello: dict[str, Any]
     ) -> None:
         self._table, self._subscribe, self._upstream = table, subscribe, upstream
-        self._subscription, self._is_subscribed = subscribe(), True
-        self.layout = self._subscription.view.layout
+        self.hello = hello
+        self.subscription, self._is_subscribed = subscribe(), True
+        self.layout = self.subscription.view.layout
         if not upstream.barriers_passed:
             # The table is going through its history, and rows long since corrected are not the query's concern.
             self.close()
@@ -62,19 +63,19 @@ class QuerySource:
             return None
         if not self._has_started:
             self._has_started = True
-            if not self._is_subscribed or self._subscription.view.error is not None:
+            if not self._is_subscribed or self.subscription.view.error is not None:
                 self.close()
-                self._subscription, self._is_subscribed = self._subscribe(), True
+                self.subscription, self._is_subscribed = self._subscribe(), True
                 return KEEP_GOING
         if (self._asked or self._flushed) and (barrier := self._passed_barrier()) is not None:
             return ["barrier", barrier], b""
         is_stale = is_behind or trouble is not None
-        if is_stale != self._said_stale and self._subscription.is_idle:
-            self._subscription.flush()
-        if (piece := self._subscription.next_piece()) is None:
+        if is_stale != self._said_stale and self.subscription.is_idle:
+            self.subscription.flush()
+        if (piece := self.subscription.next_piece()) is None:
             return None
         if piece.flags & COMPLETE:
-            self._has_completed, self._sent_version, self._said_stale = True, self._subscription.version, is_stale
+            self._has_completed, self._sent_version, self._said_stale = True, self.subscription.version, is_stale
             if is_stale and (self._allow_stale or not self._once):
                 piece = piece._replace(flags=piece.flags | STALE)
         return piece_to_item(piece) if piece.flags or piece.rows or piece.deleted else KEEP_GOING
@@ -82,7 +83,7 @@ class QuerySource:
     def close(self) -> None:
         if self._is_subscribed:
             self._is_subscribed = False
-            self._table.unsubscribe(self._subscription)
+            self._table.unsubscribe(self.subscription)
 
     def _may_start_stale(self, trouble: tuple[str, bool] | None) -> bool:
         if trouble is None:
@@ -97,8 +98,8 @@ class QuerySource:
 
     def _passed_barrier(self) -> int | None:
         if self._flushed is None and self._upstream.barriers_passed >= self._asked[0][1]:
-            self._flushed = self._asked.popleft()[0], self._subscription.view.version
-            self._subscription.flush()
+            self._flushed = self._asked.popleft()[0], self.subscription.view.version
+            self.subscription.flush()
         if self._flushed is None or self._sent_version < self._flushed[1]:
             return None
         number, self._flushed = self._flushed[0], None

@@ -37,6 +37,14 @@ cdef class Store:
     def __dealloc__(self):
         free(self.flags)
 
+    @property
+    def bytes_held(self):
+        cdef Column column
+        cdef Py_ssize_t per_slot = 1
+        for column in self.columns:
+            per_slot += 8 + 8 * (column.cells.high != NULL) + (column.cells.states != NULL)
+        return per_slot * self.capacity + (0 if self.index is None else 4 * (self.index.mask + 1))
+
     cpdef Indices upsert(self, list columns):
         """An omitted cell keeps the stored value. Returns each row's slot."""
         cdef Py_ssize_t i, count = check_batch(columns, self.columns)
