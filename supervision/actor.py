@@ -7,7 +7,8 @@ from typing import Any
 import pykka
 
 from tickplant.supervision import host
-from tickplant.supervision.messages import Describe, describe
+from tickplant.supervision.messages import Describe, Report, describe
+from tickplant.supervision.reports import report_sessions
 from tickplant.transport.server import Handler, Session
 from tickplant.tuples.errors import ProtocolError
 
@@ -41,6 +42,8 @@ class ProcessActor(pykka.Actor):
     def _handle_receive(self, message: Any) -> Any:
         if isinstance(message, host.Raised):
             raise message.error
+        if isinstance(message, Report):
+            return self._system_report(message)
         return describe(self) if isinstance(message, Describe) else super()._handle_receive(message)
 
     def _handle_failure(
@@ -63,3 +66,6 @@ class ProcessActor(pykka.Actor):
     def _accept(self, session: Session, hello: dict[str, Any]) -> Handler:
         """Opens a conversation other than `call`."""
         raise ProtocolError(f"{host.current().name} does not take part in {session.conversation!r}")
+
+    def _system_report(self, request: Report) -> dict[str, Any]:
+        return {"sessions": report_sessions(host.current().server)}

@@ -14,6 +14,13 @@ class Describe:
     """Asks for what a proxy may reach. Its answer also shows that every earlier message has been handled."""
 
 
+@dataclass(frozen=True)
+class Report:
+    """Asks for the process's sessions and figures. A table first asks its inputs for a barrier, if so told."""
+
+    with_barrier: bool = False
+
+
 def to_wire(message: Any) -> list[Any]:
     if isinstance(message, messages.ProxyCall):
         return ["invoke", list(message.attr_path), list(message.args), message.kwargs]
@@ -21,6 +28,8 @@ def to_wire(message: Any) -> list[Any]:
         return ["get", list(message.attr_path)]
     if isinstance(message, messages.ProxySetAttr):
         return ["set", list(message.attr_path), message.value]
+    if isinstance(message, Report):
+        return ["report", message.with_barrier]
     return ["describe"] if isinstance(message, Describe) else ["message", message]
 
 
@@ -36,6 +45,8 @@ def from_wire(wire: Any, actor: Any) -> Any:
             return messages.ProxySetAttr(_checked(path, actor), value)
         case ["describe"]:
             return Describe()
+        case ["report", bool(with_barrier)]:
+            return Report(with_barrier)
     raise ProtocolError("malformed call")
 
 

@@ -52,12 +52,12 @@ class Outflow:
 
 class Outlet:
     def __init__(self, outflow: Outflow, peer: Peer, source: Source) -> None:
-        self._outflow, self._peer, self._source = outflow, peer, source
+        self._outflow, self._peer, self.source = outflow, peer, source
         self._messages = self._bytes = 0
 
     def receive(self, head: Head, body: Body) -> None:
         if head[0] == "barrier":
-            self._source.ask_barrier(int(head[1]))
+            self.source.ask_barrier(int(head[1]))
         else:
             _, messages, size = head
             self._messages = min(self._messages + int(messages), 16 * CREDIT_MESSAGES)
@@ -68,7 +68,7 @@ class Outlet:
         """Sends a few items, and says whether there may be more."""
         for _ in range(_ITEMS_PER_TURN):
             try:
-                item = self._source.next_item() if self._messages > 0 and self._bytes > 0 else None
+                item = self.source.next_item() if self._messages > 0 and self._bytes > 0 else None
             except Error as error:
                 self._peer.close(refusal(error))
                 return False
@@ -88,4 +88,4 @@ class Outlet:
 
     def closed(self) -> None:
         del self._outflow.outlets[self]
-        self._source.close()
+        self.source.close()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from time import monotonic, sleep
+from itertools import count
+from time import monotonic, sleep, time_ns
 from typing import Any, Protocol
 
 from tickplant.transport.frames import PROTOCOL_VERSION, Body, Head, pack_frame, unpack_frame
@@ -17,6 +18,8 @@ _FAREWELL_SECONDS = 0.25
 TRACE = 5
 
 log = logging.getLogger(__name__)
+
+_serials = count(1)
 
 
 class Peer(Protocol):
@@ -41,6 +44,8 @@ class Session:
     def __init__(self, server: Server, peer: bytes, number: int) -> None:
         self.peer, self.number = peer, number
         self.conversation = self.target = self.who = ""
+        self.serial = next(_serials)
+        self.opened_at = self.last_request_at = time_ns()
         self.handler: Handler | None = None
         self.is_closed = False
         self.beats_unanswered = 0
@@ -131,6 +136,8 @@ class Server:
         elif head[0] == "bye":
             session.close()
         elif session.handler is not None:
+            if head[0] != "credit":
+                session.last_request_at = time_ns()
             session.handler.receive(head, body)
 
     def _beat(self) -> None:
