@@ -32,6 +32,16 @@ class Producer:
     instance: bytes = b""
 
 
+@dataclass(slots=True)
+class Publisher:
+    """Whoever gave rows under one PublisherID. Its sequence is the last PublisherSN that was stored."""
+
+    sequence: int | None = None
+    rows: int = 0
+    first_commit_time: int = 0
+    last_commit_time: int = 0
+
+
 class Event(NamedTuple):
     kind: int
     row: int
@@ -65,6 +75,7 @@ class LogState:
     incidents: list[Incident] = field(default_factory=list)
     # The tables that cannot be rebuilt without their bases, since retention has removed rows of theirs.
     bases: list[str] = field(default_factory=list)
+    publishers: dict[str, Publisher] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.schema = self.schema_at(len(self.history))

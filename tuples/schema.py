@@ -19,6 +19,17 @@ class MessageClass:
     fields: tuple[Field, ...]
 
 
+def field_objections(old: tuple[Field, ...], new: tuple[Field, ...]) -> list[str]:
+    """Why the new fields, matched by name, could not hold every value of the old."""
+    types = {field.name: field.type for field in new}
+    return [
+        f"the field {field.name} would "
+        + (f"change from {field.type} to {types[field.name]}" if field.name in types else "go")
+        for field in old
+        if field.name not in types or not types[field.name].holds(field.type)
+    ]
+
+
 @dataclass(frozen=True)
 class Schema:
     """Every class has the key, time and symbol fields. Without a key the stream is append-only."""
@@ -62,6 +73,26 @@ class Schema:
 
     def symbol_column(self, class_index: int = 0) -> int | None:
         return None if self.symbol is None else find_field(self.classes[class_index].fields, self.symbol, "symbol")
+
+    def objections_to(self, new: Schema) -> list[str]:
+        """Why rows that were stored under this schema could not be read under the new one."""
+        found = []
+        for at, old in enumerate(self.classes):
+            # A record names its class by number, so a class keeps its place.
+            if at >= len(new.classes) or new.classes[at].name != old.name:
+                found.append(f"the class {old.name} would go or move")
+            else:
+                found += field_objections(old.fields, new.classes[at].fields)
+        # A record's header holds the range of its times, so the time field is as fixed as the key.
+        for role, before, after in (
+            ("key", ", ".join(self.key), ", ".join(new.key)),
+            ("time field", self.time, new.time),
+        ):
+            if before != after:
+                found.append(f"the {role} would change from {before or 'none'} to {after or 'none'}")
+        if self.null_keeps_value != new.null_keeps_value:
+            found.append(f"a null would {'begin' if new.null_keeps_value else 'cease'} to keep the stored value")
+        return found
 
     def to_wire(self) -> dict[str, Any]:
         return {

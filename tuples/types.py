@@ -53,6 +53,12 @@ class Type:
     def is_nested(self) -> bool:
         return self.kind in (Kind.LIST, Kind.TUPLE)
 
+    def holds(self, other: Type) -> bool:
+        """Whether it is that type, or one of those to which a field of that type may be widened."""
+        if (other.kind, self.kind) == (Kind.DECIMAL, Kind.WIDE_DECIMAL):
+            return 0 <= self.scale - other.scale <= WIDE_DECIMAL_DIGITS - DECIMAL_DIGITS
+        return self == other or (other.kind is Kind.INT and self.kind in (Kind.LONG, Kind.DOUBLE))
+
     def __str__(self) -> str:
         match self.kind:
             case Kind.DECIMAL:
