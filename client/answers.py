@@ -16,7 +16,7 @@ from tickplant.transport.follower import Follower
 from tickplant.transport.frames import Body, Head
 from tickplant.tuples.column import Column
 from tickplant.tuples.decoding import decode
-from tickplant.tuples.errors import NotFoundError, QueryError
+from tickplant.tuples.errors import Error, NotFoundError, QueryError
 from tickplant.tuples.limits import MAX_RESULT_ROWS
 from tickplant.tuples.types import Field
 
@@ -113,12 +113,21 @@ class Answers:
             head, body = item
             if head[0] == "data":
                 return item_to_piece(head, body)
-            if head[0] == "welcome" and self._mirror is None:
-                self._table, self._mirror = head[1]["table"], Mirror(Layout.from_wire(head[1]["layout"]))
-            elif head[0] == "welcome" and head[1]["table"] != self._table:
-                self.follower.items.clear()
-                self.follower.failed(NotFoundError("the table was dropped and created again; run the query afresh"))
+            if head[0] == "welcome":
+                self._begin(head[1]["table"], Layout.from_wire(head[1]["layout"]))
         return None
+
+    def _begin(self, table: str, layout: Layout) -> None:
+        if self._mirror is not None and table != self._table:
+            self._end(NotFoundError("the table was dropped and created again; run the query afresh"))
+        elif self._mirror is None or self._latest is None:
+            self._table, self._mirror = table, Mirror(layout)
+        elif layout != self._mirror.layout:
+            self._end(QueryError("the query's columns have changed with the table's definition; run it again"))
+
+    def _end(self, error: Error) -> None:
+        self.follower.items.clear()
+        self.follower.failed(error)
 
     def _receive(self, piece: Piece) -> bool:
         assert self._mirror is not None

@@ -17,7 +17,7 @@ from tickplant.tuples.convert import from_rows, from_values
 from tickplant.tuples.errors import DefinitionError, PositionError
 from tickplant.tuples.position import parse_position_token
 from tickplant.tuples.schema import COMMITTED_COLUMN, DELETED_COLUMN, ROW_COLUMN, Schema
-from tickplant.tuples.types import BOOL, LONG, STRING, TIMESTAMP, Field, Type
+from tickplant.tuples.types import BOOL, LONG, STRING, TIMESTAMP, Field, Type, find_field
 from tickplant.tuples.values import to_cell
 
 _BYTES_PER_BATCH = 1 << 20
@@ -46,7 +46,7 @@ class History:
         self.follower = self.track.follower
 
     def fields(self, with_deletes: bool) -> tuple[Field, ...]:
-        schema = self.track.schema
+        schema = self.track.newest
         assert schema is not None
         return schema.fields + _DETAILS * self._details + (_DELETED,) * (with_deletes and bool(schema.key))
 
@@ -75,7 +75,7 @@ class History:
         return self._result(self._read) if self.track.has_ended else None
 
     def _result(self, batch: list[Rows]) -> Result:
-        schema = self.track.schema
+        schema = self.track.newest
         assert schema is not None
         fields = self.fields(self._details or any(rows.is_delete for rows in batch))
         sieve = self._sieve(schema)
@@ -108,7 +108,8 @@ class History:
             if bound is not None
         ]
         if self._symbols is not None:
-            tests.append(Member(Reference(STRING, schema.symbol_column() or 0), _cells(self._symbols, STRING)))
+            column = find_field(schema.fields, self.track.options["symbol_field"], "symbol")
+            tests.append(Member(Reference(STRING, column), _cells(self._symbols, STRING)))
         return Filter(Junction(tests, False)) if tests else None
 
 

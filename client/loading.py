@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgpack
 
 from tickplant.client.writer import Writer
 from tickplant.project.specs import check_name
+from tickplant.tuples.column import Column
+from tickplant.tuples.controls import runs
 from tickplant.tuples.encoding import page_end
 from tickplant.tuples.errors import DefinitionError, FencedError, NotFoundError, WriteError
 from tickplant.tuples.files import reading
@@ -22,6 +25,9 @@ from tickplant.tuples.files.naming import Target
 from tickplant.tuples.files.settings import Settings
 from tickplant.tuples.files.source import Source
 from tickplant.tuples.inputs import Converted
+from tickplant.tuples.limits import MAX_PUBLISHERS_WITH_CURSOR
+from tickplant.tuples.reshaping import Shape
+from tickplant.tuples.schema import field_objections
 from tickplant.tuples.types import parse_fields
 
 if TYPE_CHECKING:
@@ -94,10 +100,26 @@ def _fingerprint(settings: Settings) -> bytes:
     return hashlib.sha256(msgpack.packb(meaning)).digest()[:8]
 
 
+def _batches(contents: reading.Contents, writer: Writer, start: _Cursor) -> Iterator[list[Column]]:
+    """In the writer's fields, which may have changed while the file was read. None mixes upserts and deletes."""
+    if field_objections(contents.fields, writer._fields):
+        raise WriteError("the stream's fields were changing while the file was read")
+    shape, width = Shape(contents.fields), len(contents.fields)
+    for columns in contents.batches(start.stored, start.is_backwards):
+        own, controls = shape.convert(columns[:width], writer._fields), columns[width:]
+        if not controls:
+            yield own
+            continue
+        for _, run in runs(own + controls):
+            # So few rows that each could have a publisher of its own.
+            for row in range(0, run[0].size, MAX_PUBLISHERS_WITH_CURSOR):
+                yield [column.slice(row, min(row + MAX_PUBLISHERS_WITH_CURSOR, column.size)) for column in run]
+
+
 def _send(contents: reading.Contents, writer: Writer, start: _Cursor, progress: Progress) -> None:
     done = start.stored
     try:
-        for columns in contents.batches(done, start.is_backwards):
+        for columns in _batches(contents, writer, start):
             row = 0
             while row < columns[0].size:
                 stop = page_end(columns, row)

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from tickplant.storage.record import FIRST_EVENT_KIND, RecordKind, split_records
+from tickplant.storage.record import FIRST_EVENT_KIND, Header, RecordKind, split_records
 from tickplant.transport.follower import Follower
 from tickplant.transport.frames import Body
 from tickplant.tuples.column import Column
-from tickplant.tuples.decoding import decode
 from tickplant.tuples.errors import ProtocolError
 from tickplant.tuples.position import Position
+from tickplant.tuples.reshaping import Shape
 from tickplant.tuples.schema import Schema
 from tickplant.tuples.types import Field
 
@@ -29,18 +29,24 @@ class Rows(NamedTuple):
     size: int
     commit_time: int
     payload: memoryview
+    shape: Shape
 
     def decode(self, fields: tuple[Field, ...]) -> list[Column]:
-        columns = decode(self.payload, fields)
+        """As the fields of the record's schema, or of any later one."""
+        columns = self.shape.decode(self.payload, fields)
         skipped = columns[0].size - self.size
         return [column.slice(skipped, column.size) for column in columns] if skipped else columns
 
 
 class Track:
     def __init__(self, start: Start, options: dict[str, Any], on_news: Callable[[], None] = lambda: None) -> None:
-        self.start = start
-        self.follower = Follower(lambda: options | {"start": [self.position] if self.schema else self.start}, on_news)
+        self.start, self.options = start, dict(options)
+        self.follower = Follower(self._request, on_news)
+        # The stream's at this position, and the newest that it is known to have.
         self.schema: Schema | None = None
+        self.newest: Schema | None = None
+        self._newest_as_of = 0
+        self._shape = Shape(())
         self.has_ended = False
         self.row = self._events = 0
         self._is_sieved = any(options.get(name) is not None for name in ("from_time", "until_time", "symbols"))
@@ -58,14 +64,39 @@ class Track:
         if head[0] == "data":
             return self._split(body)
         if head[0] == "welcome":
-            self.schema = Schema.from_wire(head[1]["schema"])
-            self._identity, self._incarnation, self._events, self.row = head[1]["position"]
+            self._begin(head[1])
         elif head[0] == "barrier" and self._is_sieved:
             self._identity, self._incarnation, self._events, self.row = head[2]
         elif head[0] == "end":
             self.has_ended = True
             self._identity, self._incarnation, self._events, self.row = head[1]
         return []
+
+    def _request(self) -> dict[str, Any]:
+        return self.options | {"start": [self.position] if self.schema else self.start}
+
+    def _begin(self, welcome: dict[str, Any]) -> None:
+        self._identity, self._incarnation, self._events, self.row = welcome["position"]
+        schema = self._enter(welcome["schema"])
+        self._newest_as_of, wire = welcome["newest"] or (self._events, None)
+        self.newest = schema if wire is None else Schema.from_wire(wire)
+        if self.options.get("symbols") is not None:
+            # Symbols go on meaning the field that they began with, should the stream name another.
+            self.options.setdefault("symbol_field", self.newest.symbol)
+
+    def _enter(self, wire: dict[str, Any]) -> Schema:
+        self.schema = Schema.from_wire(wire)
+        self._shape = Shape(self.schema.fields)
+        return self.schema
+
+    def _pass_event(self, header: Header, body: Any) -> None:
+        self._events, self.row = header.events, header.first_row
+        if header.kind == RecordKind.INCARNATION:
+            self._incarnation = body
+            return
+        schema = self._enter(body)
+        if header.events > self._newest_as_of:
+            self.newest = schema
 
     def _split(self, records: Body) -> list[Rows]:
         found = []
@@ -77,13 +108,11 @@ class Track:
             if header.kind <= RecordKind.DELETE and not header.class_index:
                 if header.rows and end > self.row:
                     first, self.row = max(header.first_row, self.row), end
-                    found.append(
-                        Rows(header.kind == RecordKind.DELETE, first, end - first, header.commit_time, payload)
-                    )
-            elif header.kind == RecordKind.INCARNATION:
+                    is_delete = header.kind == RecordKind.DELETE
+                    found.append(Rows(is_delete, first, end - first, header.commit_time, payload, self._shape))
+            elif header.kind in (RecordKind.INCARNATION, RecordKind.SCHEMA):
                 if header.events > self._events:
-                    self._incarnation = msgpack.unpackb(payload)
-                    self._events, self.row = header.events, header.first_row
+                    self._pass_event(header, msgpack.unpackb(payload))
             elif (header.rows and end > self.row) or (header.kind >= FIRST_EVENT_KIND and header.events > self._events):
                 what = f"kind {header.kind} and class {header.class_index}"
                 self._refuse(f"the stream holds a record of {what}, which needs a newer tickplant")

@@ -10,15 +10,17 @@ from time import monotonic
 from types import TracebackType
 from typing import Any, NoReturn
 
+from tickplant.client.batching import Piece, as_one_batch, by_kind
 from tickplant.client.wire import Wire
 from tickplant.storage.record import RecordKind
 from tickplant.transport.background import background
 from tickplant.transport.producer import Batch, Producer
-from tickplant.tuples.column import Column, extend_batch, omitted_column
+from tickplant.tuples.column import Column, extend_batch
+from tickplant.tuples.controls import tally
 from tickplant.tuples.encoding import encode, page_end, weigh
 from tickplant.tuples.errors import Error, NotFoundError, OutcomeUnknownError, RowError, UnavailableError, WriteError
 from tickplant.tuples.inputs import to_key_pieces, to_pieces
-from tickplant.tuples.limits import MAX_BATCH_BYTES, MAX_CURSOR_BYTES, MAX_NAME_LENGTH, PAGE_BYTES
+from tickplant.tuples.limits import MAX_CURSOR_BYTES, MAX_NAME_LENGTH, PAGE_BYTES
 
 # With this many batches on their way, small writes are gathered into one instead of adding to them.
 _BATCHES_BEFORE_GATHERING = 4
@@ -128,10 +130,10 @@ class Writer:
         self.flush()
 
     def _is_still_connected(self) -> bool:
-        """If not, the stream may have been replaced, and a new writer finds out."""
+        """If not, the stream may have been replaced or changed, and a new writer finds out."""
         if monotonic() - self._polled_at > _POLL_SECONDS:
             self._poll()
-        if not self._wire.link.is_open:
+        if not self._wire.link.is_open or self._producer.is_outdated:
             self._wire.close()
         return not self._wire.is_closed
 
@@ -144,13 +146,13 @@ class Writer:
         pieces, taken = self._convert(kind, rows, cursor), 0
         while True:
             try:
-                columns = next(pieces, None)
+                piece = next(pieces, None)
             except BaseException as error:
                 self._refuse(error, taken)
-            if columns is None:
+            if piece is None:
                 return
-            taken += columns[0].size
-            self._step(self._gather, kind, columns, cursor)
+            taken += piece[1][0].size
+            self._step(self._gather, *piece, cursor)
 
     def _refuse(self, error: BaseException, taken: int) -> NoReturn:
         """The input is at fault. All that came before is stored first, so that `rows_stored` says where to go on."""
@@ -183,31 +185,30 @@ class Writer:
             interrupt.add_note(f"tickplant: {self._settle(OutcomeUnknownError(reason))}")
             raise
 
-    def _convert(self, kind: RecordKind, rows: Any, cursor: bytes | None) -> Iterator[list[Column]]:
+    def _convert(self, kind: RecordKind, rows: Any, cursor: bytes | None) -> Iterator[Piece]:
         if kind == RecordKind.DELETE and not self._key:
             # The name may be that of a table, with a key of its own, over a stream with none.
             name = self._wire.link.target.partition("/")[2]
             raise WriteError(f"the stream of {name} has no key, so rows cannot be deleted; create the stream with key=")
         pieces = (to_pieces if kind == RecordKind.UPSERT else to_key_pieces)(rows, self._fields, self._key)
-        if cursor is None:
-            yield from pieces
+        if cursor is not None:
+            if not isinstance(cursor, bytes) or len(cursor) > MAX_CURSOR_BYTES:
+                raise WriteError(f"a cursor is bytes, at most {MAX_CURSOR_BYTES} of them")
+            yield as_one_batch(kind, pieces, self._fields, self._key)
             return
-        if not isinstance(cursor, bytes) or len(cursor) > MAX_CURSOR_BYTES:
-            raise WriteError(f"a cursor is bytes, at most {MAX_CURSOR_BYTES} of them")
-        whole = [omitted_column(field.type, 0) for field in self._fields]
         for columns in pieces:
-            extend_batch(whole, columns)
-            if weigh(whole) > MAX_BATCH_BYTES - PAGE_BYTES:
-                raise WriteError(
-                    f"rows with a cursor are one batch, of at most {(MAX_BATCH_BYTES - PAGE_BYTES) >> 20} MiB"
-                )
-        yield whole
+            if len(columns) == len(self._fields):
+                yield kind, columns
+            else:
+                yield from by_kind(kind, columns, self._fields, self._key)
 
     def _gather(self, kind: RecordKind, columns: list[Column], cursor: bytes | None) -> None:
         weight = weigh(columns)
         # A batch's cursor vouches for all its rows, so rows with no cursor do not join rows that have one.
         fits = kind == self._gathered_kind and (cursor is not None or self._gathered_cursor is None)
-        if self._gathered is not None and not (fits and self._gathered_bytes + weight <= _GATHER_BYTES):
+        if self._gathered is not None and not (
+            fits and len(columns) == len(self._gathered) and self._gathered_bytes + weight <= _GATHER_BYTES
+        ):
             self._send_gathered()
         if self._gathered is None:
             self._gathered, self._gathered_kind = columns, kind
@@ -224,12 +225,15 @@ class Writer:
             return
         is_one_batch = cursor is not None or self._gathered_bytes <= PAGE_BYTES
         self._gathered, self._gathered_cursor, self._gathered_bytes = None, None, 0
-        start, size = 0, columns[0].size
+        start, size, width = 0, columns[0].size, len(self._fields)
         while True:
             if not self._has_room():
                 self._wait(self._has_room)
             stop = size if is_one_batch else page_end(columns, start)
-            producer.submit(Batch(self._gathered_kind.value, 0, stop - start, encode(columns, start, stop), cursor))
+            # Control columns weigh on a page, which keeps its tally within the limit on a message's head.
+            publishers = tally(columns[width:], start, stop) if len(columns) > width else None
+            payload = encode(columns[:width], start, stop)
+            producer.submit(Batch(self._gathered_kind.value, 0, stop - start, payload, cursor, publishers))
             if (start := stop) == size:
                 return
 

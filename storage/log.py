@@ -106,6 +106,11 @@ class Log:
         self._write(self._fork + list(entries), now_ns, self.fsync)
         self._fork, self._is_sealed = [], False
 
+    def change_schema(self, schema: Schema, now_ns: int) -> None:
+        """For a schema to which the log's has no objection. It is synced even with fsync off."""
+        self.commit([body_entry(RecordKind.SCHEMA, schema.to_wire())], now_ns)
+        self._sync()
+
     def seal(self, now_ns: int) -> None:
         """Records that everything so far is on disk, so that damage to the last commit cannot pass for a torn tail."""
         with suppress(DiskFullError):

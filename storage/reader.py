@@ -23,6 +23,8 @@ class Sieve:
     from_time: int | None = None
     until_time: int | None = None
     symbols: frozenset[bytes] | None = None
+    # The field that holds them, if not the one that the newest schema names.
+    symbol_field: str | None = None
 
     def excludes_times(self, least: int, greatest: int) -> bool:
         too_early = self.from_time is not None and greatest < self.from_time
@@ -127,9 +129,12 @@ class Reader:
     def _passes(self, sieve: Sieve, header: Header, record: memoryview) -> bool:
         if sieve.excludes_times(header.least_time, header.greatest_time):
             return False
-        state = self._log.state
-        schema = state.schema if header.events == len(state.history) else state.schema_at(header.events)
-        if sieve.symbols is None or (column := schema.symbol_column(header.class_index)) is None:
+        if sieve.symbols is None:
             return True
-        fields = schema.classes[header.class_index].fields
-        return mentions(record[HEADER_SIZE + header.meta_size :], fields, column, sieve.symbols)
+        state = self._log.state
+        fields = state.schema_at(header.events).classes[header.class_index].fields
+        name = sieve.symbol_field or state.schema.symbol
+        for column, field in enumerate(fields):
+            if field.name == name:
+                return mentions(record[HEADER_SIZE + header.meta_size :], fields, column, sieve.symbols)
+        return False

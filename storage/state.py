@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import os
+from bisect import bisect_right
 from collections.abc import Container
 from dataclasses import astuple, dataclass, field
+from itertools import islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgpack
 
 from tickplant.storage.record import FIRST_EVENT_KIND, Header, RecordKind
+from tickplant.tuples.controls import Tally
 from tickplant.tuples.errors import PositionError
+from tickplant.tuples.limits import MAX_PUBLISHERS
 from tickplant.tuples.position import Position
 from tickplant.tuples.schema import Schema
 
@@ -75,9 +80,16 @@ class LogState:
     incidents: list[Incident] = field(default_factory=list)
     # The tables that cannot be rebuilt without their bases, since retention has removed rows of theirs.
     bases: list[str] = field(default_factory=list)
+    # The one that has been silent for longest comes first, and is the first to be forgotten.
     publishers: dict[str, Publisher] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        # Each after how many events it began.
+        self._schemas = [(0, self.first_schema)] + [
+            (events, Schema.from_wire(event.body))
+            for events, event in enumerate(self.history, 1)
+            if event.kind == RecordKind.SCHEMA
+        ]
         self.schema = self.schema_at(len(self.history))
         self.incarnation = self.incarnation_at(len(self.history))
 
@@ -92,13 +104,25 @@ class LogState:
             cursor = self.producers[name].cursor if name in self.producers else None
             self.producers[name] = Producer(0, header.commit_time, cursor, generation, restarts, instance)
         elif meta is not None:
-            name, number, cursor = meta
+            name, number, cursor = meta[:3]
             producer = self.producers.get(name) or self.producers.setdefault(name, Producer())
             producer.number, producer.last_commit_time = number, header.commit_time
             if cursor is not None:
                 producer.cursor = cursor
+            if len(meta) > 3:
+                self._apply_tally(meta[3], header.commit_time)
         if header.kind >= RecordKind.INCIDENT:
             self._apply_body(header, msgpack.unpackb(payload))
+
+    def _apply_tally(self, tally: Tally, commit_time: int) -> None:
+        for name, sequence, rows in tally:
+            publisher = self.publishers.pop(name, Publisher(first_commit_time=commit_time))
+            self.publishers[name] = publisher
+            publisher.rows, publisher.last_commit_time = publisher.rows + rows, commit_time
+            if sequence is not None:
+                publisher.sequence = sequence
+        for name in list(islice(self.publishers, max(len(self.publishers) - MAX_PUBLISHERS, 0))):
+            del self.publishers[name]
 
     def _apply_body(self, header: Header, body: Any) -> None:
         if header.kind >= FIRST_EVENT_KIND:
@@ -112,6 +136,7 @@ class LogState:
                 self.bases = body
             case RecordKind.SCHEMA:
                 self.schema = Schema.from_wire(body)
+                self._schemas.append((len(self.history), self.schema))
             case RecordKind.INCARNATION:
                 self.incarnation = body
 
@@ -124,8 +149,7 @@ class LogState:
                 self.commit_time = max(self.commit_time, self.forgotten_until + 1)
 
     def schema_at(self, events: int) -> Schema:
-        changes = [event.body for event in self.history[:events] if event.kind == RecordKind.SCHEMA]
-        return Schema.from_wire(changes[-1]) if changes else self.first_schema
+        return self._schemas[bisect_right(self._schemas, events, key=itemgetter(0)) - 1][1]
 
     def incarnation_at(self, events: int) -> str:
         forks = (event.body for event in reversed(self.history[:events]) if event.kind == RecordKind.INCARNATION)
@@ -159,6 +183,7 @@ class LogState:
             "forgotten_until": self.forgotten_until,
             "incidents": self.incidents,
             "bases": self.bases,
+            "publishers": [[name, *astuple(publisher)] for name, publisher in self.publishers.items()],
         }
         return bytes(msgpack.packb(state))
 
@@ -176,4 +201,5 @@ class LogState:
             header.commit_time,
             [Incident(*incident) for incident in state["incidents"]],
             state["bases"],
+            {name: Publisher(*rest) for name, *rest in state.get("publishers", ())},
         )

@@ -10,7 +10,9 @@ from tickplant.storage.record import RecordKind
 from tickplant.storage.state import Producer, ProducerName
 from tickplant.transport.frames import Body, Clock, Head
 from tickplant.transport.server import Peer, refusal
+from tickplant.tuples.controls import Tally
 from tickplant.tuples.decoding import check
+from tickplant.tuples.encoding import encode
 from tickplant.tuples.errors import (
     DiskFullError,
     Error,
@@ -20,9 +22,13 @@ from tickplant.tuples.errors import (
     RowError,
     WriteError,
 )
-from tickplant.tuples.limits import MAX_BATCH_BYTES, MAX_CURSOR_BYTES, MAX_NAME_LENGTH
+from tickplant.tuples.limits import MAX_BATCH_BYTES, MAX_BATCH_CELLS, MAX_CURSOR_BYTES, MAX_NAME_LENGTH
+from tickplant.tuples.reshaping import Shape
+from tickplant.tuples.schema import Schema
 
 _GROUP_BYTES = 4 << 20
+# At most: a name in UTF-8, and two numbers.
+_BYTES_PER_PUBLISHER = 4 * MAX_NAME_LENGTH + 32
 
 
 class Intake:
@@ -44,6 +50,7 @@ class Intake:
         state = self._log.state
         if hello["identity"] not in (None, state.identity):
             raise WriteError("the stream was dropped and created again; open a new writer")
+        schema = self._schema_of(hello["schema"])
         # What this producer sent on an earlier connection must be settled before it is told where it stands.
         if name in self._appenders or isinstance(name, str) or hello["in_doubt"]:
             self.commit()
@@ -54,15 +61,15 @@ class Intake:
             )
         if earlier := self._appenders.get(name):
             earlier.peer.close(["retry", False])
-        appender = self._appenders[name] = Appender(self, peer, name, known.number)
+        appender = self._appenders[name] = Appender(self, peer, name, known.number, schema)
         welcome = {"identity": state.identity, "schema": state.schema.to_wire(), "time": state.commit_time}
         welcome |= {"stored": known.number, "stored_at": known.last_commit_time}
         peer.send(["welcome", welcome | {"cursor": known.cursor, "restarts": known.restarts}])
         return appender
 
     def stage(self, appender: Appender, head: Head, payload: Body) -> None:
-        _, number, kind, class_index, cursor = head
-        schema = self._log.state.schema
+        _, number, kind, class_index, cursor, *more = head
+        schema = appender.schema
         if number != appender.number + 1 or type(number) is not int:
             raise ProtocolError(f"expected batch {appender.number + 1}, got {number}")
         if kind not in (RecordKind.UPSERT, RecordKind.DELETE) or class_index not in range(len(schema.classes)):
@@ -75,8 +82,14 @@ class Intake:
             raise WriteError("the stream has no key, so its rows cannot be deleted")
         class_index = int(class_index)
         rows, least, greatest = check(payload, *schema.roles[class_index])
+        if schema is not self._log.state.schema:
+            payload = _convert(payload, schema, self._log.state.schema, class_index, rows)
+        meta: list[Any] = [appender.name, number, cursor]
+        if more:
+            meta.append(_checked_tally(*more, rows=rows))
+            self._waiting_bytes += len(more[0]) * _BYTES_PER_PUBLISHER
         appender.number = number
-        meta = [appender.name, number, cursor]
+        appender.rows += rows
         self._waiting.append(Entry(int(kind), payload, meta, class_index, rows, (least, greatest)))
         self._waiting_bytes += len(payload) + 256 + len(cursor or b"")
         self._owed[appender] = None
@@ -109,6 +122,18 @@ class Intake:
     def expire_producers(self) -> None:
         self._log.state.forget_idle_producers(self._clock(), self._appenders)
 
+    def _schema_of(self, wire: dict[str, Any] | None) -> Schema:
+        """What a producer encodes for. It is the log's own object if they are equal, which each batch can tell."""
+        current = self._log.state.schema
+        if wire is None or wire == current.to_wire():
+            return current
+        if objections := (theirs := Schema.from_wire(wire)).objections_to(current):
+            raise WriteError(
+                f"the stream's schema has changed under this writer, whose rows do not fit it: "
+                f"{' and '.join(objections)}. Open a new writer"
+            )
+        return theirs
+
     def _recall(self, name: bytes, hello: dict[str, Any]) -> Producer:
         if known := self._log.state.producers.get(name):
             return known
@@ -139,11 +164,31 @@ class Intake:
         return self._log.state.producers[name]
 
 
+def _convert(payload: Body, old: Schema, new: Schema, class_index: int, rows: int) -> bytes:
+    fields = new.classes[class_index].fields
+    if rows * len(fields) <= MAX_BATCH_CELLS:
+        converted = encode(Shape(old.classes[class_index].fields).decode(payload, fields))
+        if len(converted) <= MAX_BATCH_BYTES:
+            return converted
+    raise WriteError("the batch is too large under the stream's new schema; open a new writer")
+
+
+def _checked_tally(tally: Any, *, rows: int) -> Tally:
+    """Whatever reaches the log must add up when it is recovered."""
+    for name, sequence, count in tally:
+        is_sound = type(name) is str and 0 < len(name) <= MAX_NAME_LENGTH and type(count) is int and 0 < count <= rows
+        if not is_sound or not (sequence is None or (type(sequence) is int and sequence < 1 << 63)):
+            raise ProtocolError("malformed publisher")
+    return list(tally)
+
+
 class Appender:
     """One producer's session."""
 
-    def __init__(self, intake: Intake, peer: Peer, name: ProducerName, number: int) -> None:
-        self.peer, self.name, self.number = peer, name, number
+    def __init__(self, intake: Intake, peer: Peer, name: ProducerName, number: int, schema: Schema) -> None:
+        self.peer, self.name, self.number, self.schema = peer, name, number, schema
+        # How many it has staged.
+        self.rows = 0
         self._intake = intake
 
     def receive(self, head: Head, body: Body) -> None:

@@ -7,6 +7,7 @@ from collections import deque
 from typing import Any, NamedTuple
 
 from tickplant.transport.frames import Body, Head, Send
+from tickplant.tuples.controls import Tally
 from tickplant.tuples.errors import Error, FencedError, OutcomeUnknownError, ProtocolError, UnavailableError, WriteError
 from tickplant.tuples.schema import Schema
 
@@ -18,6 +19,7 @@ class Batch(NamedTuple):
     payload: bytes
     # The producer's place in its own source once this batch is stored.
     cursor: bytes | None = None
+    publishers: Tally | None = None
 
 
 class Producer:
@@ -27,7 +29,9 @@ class Producer:
     resumable = True
 
     def __init__(self, producer: str | None = None, generation: int = 0) -> None:
+        # The stream's when it first answered. Every batch is encoded for this one, whatever the stream's is by then.
         self.schema: Schema | None = None
+        self.is_outdated = False
         self.cursor: bytes | None = None
         self.error: Error | None = None
         self.rows_stored = 0
@@ -56,6 +60,7 @@ class Producer:
             "generation": self._generation,
             "restarts": self._restarts,
             "identity": self._identity,
+            "schema": self.schema and self.schema.to_wire(),
             "acknowledged": self._acknowledged,
             "in_doubt": self._highest_sent > self._acknowledged,
             "heard_at": self._heard_at,
@@ -68,7 +73,9 @@ class Producer:
         if self._identity is None:
             self.cursor = welcome["cursor"]
         self._identity, self._restarts, self._send = welcome["identity"], welcome["restarts"], send
-        self.schema = Schema.from_wire(welcome["schema"])
+        current = Schema.from_wire(welcome["schema"])
+        self.schema = self.schema or current
+        self.is_outdated = self.schema != current
         self._stored_at = welcome["stored_at"]
         self._acknowledge(welcome["stored"], welcome["time"])
         for number, batch in enumerate(self.unacknowledged, self._acknowledged + 1):
@@ -92,7 +99,8 @@ class Producer:
     def _transmit(self, number: int, batch: Batch) -> None:
         if self._send is not None:
             self._highest_sent = max(self._highest_sent, number)
-            self._send(["batch", number, batch.kind, batch.class_index, batch.cursor], batch.payload)
+            head = ["batch", number, batch.kind, batch.class_index, batch.cursor]
+            self._send([*head, batch.publishers] if batch.publishers else head, batch.payload)
 
     def _acknowledge(self, number: int, stream_time: int) -> None:
         if number > self._highest_sent:

@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 
 from tickplant.tuples.column cimport (
     BLOB, BOOL, DECIMAL, DOUBLE, INT, IS_NULL, LONG, OMITTED, PRESENT, STRING, TIMESTAMP, WIDE_DECIMAL,
-    Column, double_at, new_column, state_at,
+    Column, double_at, int128, new_column, power_of_ten, set_wide, state_at,
 )
 from tickplant.tuples.text cimport intern, text_data, text_size, text_to_str
 
@@ -20,12 +20,13 @@ from tickplant.tuples.errors import RowError, suggest
 from tickplant.tuples.values import to_cell, unpack_nested, unscale
 
 
-def from_rows(list rows not None, tuple fields not None):
-    """Rows are dicts, which may omit fields, or sequences with a value for each."""
+def from_rows(list rows not None, tuple fields not None, passed_over=()):
+    """Rows are dicts, which may omit fields and have the names in `passed_over`, or sequences with a value for each."""
     cdef Py_ssize_t row, index, found, width = len(fields)
     cdef list columns = [new_column(field.type.kind, field.type.scale, len(rows)) for field in fields]
     cdef list names = [field.name for field in fields]
     cdef PyObject* value
+    cdef set known = None
     for row, given in enumerate(tuple(rows)):
         if type(given) is not dict and type(given) is not tuple:
             given = plain_row(given, row)
@@ -44,8 +45,9 @@ def from_rows(list rows not None, tuple fields not None):
             else:
                 (<Column>columns[index]).set_state(row, OMITTED)
         if found != len(<dict>given):
+            known = known or {*names, *passed_over}
             for name in given:
-                if name not in names:
+                if name not in known:
                     raise RowError(f"there is no such column{suggest(name, names)}", row, name)
     return columns
 
@@ -158,6 +160,30 @@ def omit(Column column not None, const uint8_t[::1] is_omitted not None):
     for row in range(min(column.size, is_omitted.shape[0])):
         if is_omitted[row]:
             column.set_state(row, OMITTED)
+
+
+def widen(Column column not None, type_):
+    """The same cells in a type that `holds` the column's."""
+    cdef int kind = type_.kind, places = type_.scale - column.scale
+    if kind == column.kind and places == 0:
+        return column
+    if not (
+        (column.kind == INT and kind in (LONG, DOUBLE))
+        or (column.kind == DECIMAL and kind == WIDE_DECIMAL and 0 <= places <= 20)
+    ):
+        raise TypeError(f"the column cannot be widened to {type_}")
+    cdef Column wider = new_column(kind, type_.scale, column.size)
+    cdef int128 factor = power_of_ten(places)
+    cdef Py_ssize_t row
+    for row in range(column.size):
+        if kind == DOUBLE:
+            (<double*>wider.cells.low)[row] = column.cells.low[row]
+        else:
+            set_wide(&wider.cells, row, column.cells.low[row] * factor)
+    if column.cells.states:
+        wider.allow_nulls()
+        memcpy(wider.cells.states, column.cells.states, column.size)
+    return wider
 
 
 def to_buffer(Column column not None):

@@ -17,8 +17,7 @@ from tickplant.tuples import limits
 from tickplant.tuples.errors import RowError
 from tickplant.tuples.nested import check_nested
 
-# Omitted columns take no bytes, so without this a tiny batch could claim billions of cells.
-cdef Py_ssize_t MAX_CELLS = limits.MAX_BATCH_BYTES // 8
+cdef Py_ssize_t MAX_CELLS = limits.MAX_BATCH_CELLS
 
 # One encoded column. All its pointers lie inside the batch.
 cdef struct View:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tickplant.tuples import convert
 from tickplant.tuples.column import Column, omitted_column
+from tickplant.tuples.controls import CONTROL_FIELDS, check_controls, is_control
 from tickplant.tuples.encoding import page_end, weigh
 from tickplant.tuples.errors import RowError, suggest
 from tickplant.tuples.limits import MAX_ROW_BYTES
@@ -24,13 +25,16 @@ _ACCEPTED = "a list of dicts or tuples, a dict of columns, or a pandas, polars o
 
 @dataclass(frozen=True)
 class Converted:
-    """Rows that already are a column for each field."""
+    """Rows that already are a column for each field, and perhaps one for each control field."""
 
     columns: list[Column]
 
 
 def to_pieces(rows: Any, fields: tuple[Field, ...], key: tuple[int, ...]) -> Iterator[list[Column]]:
-    """Raises RowError at the piece that holds a bad row, counting rows from the start of the input."""
+    """Raises RowError at the piece that holds a bad row, counting rows from the start of the input.
+
+    A piece whose rows have control fields has their columns after its own.
+    """
     done = 0
     try:
         for columns in _convert(rows, fields):
@@ -50,15 +54,18 @@ def to_key_pieces(rows: Any, fields: tuple[Field, ...], key: tuple[int, ...]) ->
             for row in rows
         )
     for columns in to_pieces(rows, fields, key):
-        yield [
-            column if index in key else omitted_column(fields[index].type, column.size)
-            for index, column in enumerate(columns)
-        ]
+        yield only_keys(columns, fields, key)
+
+
+def only_keys(columns: list[Column], fields: tuple[Field, ...], key: tuple[int, ...]) -> list[Column]:
+    size = columns[0].size
+    own = [columns[at] if at in key else omitted_column(field.type, size) for at, field in enumerate(fields)]
+    return own + columns[len(fields) :]
 
 
 def _convert(rows: Any, fields: tuple[Field, ...]) -> Iterable[list[Column]]:
     if type(rows) is list and len(rows) <= PIECE_ROWS:
-        return [convert.from_rows(rows, fields)] if rows else []
+        return [_from_rows(rows, fields)] if rows else []
     if isinstance(rows, Converted):
         return [rows.columns]
     if isinstance(rows, Mapping):
@@ -69,7 +76,23 @@ def _convert(rows: Any, fields: tuple[Field, ...]) -> Iterable[list[Column]]:
     if isinstance(rows, str | bytes) or not isinstance(rows, Iterable):
         raise RowError(f"rows are {_ACCEPTED}; got {type(rows).__name__}")
     remaining = iter(rows)
-    return (convert.from_rows(piece, fields) for piece in iter(lambda: list(islice(remaining, PIECE_ROWS)), []))
+    return (_from_rows(piece, fields) for piece in iter(lambda: list(islice(remaining, PIECE_ROWS)), []))
+
+
+def _from_rows(rows: list[Any], fields: tuple[Field, ...]) -> list[Column]:
+    try:
+        return convert.from_rows(rows, fields)
+    except RowError as error:
+        if not is_control(error.field):
+            raise
+    named = [row if isinstance(row, dict | Mapping) else {} for row in rows]
+    controls = set(filter(is_control, set().union(*named))) - {field.name for field in fields}
+    return convert.from_rows(rows, fields, controls) + [
+        convert.from_values([row.get(field.name) for row in named], field)
+        if field.name in controls
+        else omitted_column(field.type, len(rows))
+        for field in CONTROL_FIELDS
+    ]
 
 
 def _frame_columns(frame: Any) -> dict[str, Any] | None:
@@ -107,9 +130,9 @@ def _check_index(frame: Any, columns: dict[str, Any], fields: tuple[Field, ...])
 
 def _from_columns(given: Mapping[str, Any], fields: tuple[Field, ...]) -> Iterator[list[Column]]:
     names = [field.name for field in fields]
-    size = None
+    size, has_controls = None, False
     for name, values in given.items():
-        if name not in names:
+        if name not in names and not (has_controls := is_control(name)):
             raise RowError(f"there is no such column{suggest(name, names)}", None, name)
         if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__getitem__") or _is_scalar(values):
             raise RowError("a dict holds columns, each a list or an array; put a single row in a list", None, name)
@@ -117,13 +140,17 @@ def _from_columns(given: Mapping[str, Any], fields: tuple[Field, ...]) -> Iterat
             raise RowError(f"the column has {len(values)} values, and those before it {size}", None, name)
         size = len(values)
     given = {name: list(values) if isinstance(values, deque) else values for name, values in given.items()}
+    sources = [given.get(name) for name in names]
+    if has_controls:
+        fields += CONTROL_FIELDS
+        sources += [None if field.name in names else given.get(field.name) for field in CONTROL_FIELDS]
     for start in range(0, size or 0, PIECE_ROWS):
         stop = min(start + PIECE_ROWS, size or 0)
         yield [
-            _to_column(getattr(given[field.name], "iloc", given[field.name])[start:stop], field)
-            if field.name in given
-            else omitted_column(field.type, stop - start)
-            for field in fields
+            omitted_column(field.type, stop - start)
+            if values is None
+            else _to_column(getattr(values, "iloc", values)[start:stop], field)
+            for field, values in zip(fields, sources, strict=True)
         ]
 
 
@@ -173,6 +200,9 @@ def check_rows(columns: list[Column], fields: tuple[Field, ...], key: tuple[int,
         states = columns[index].states()
         if states and (rest := states.lstrip(b"\0")):
             raise RowError("a key cannot be null or missing", len(states) - len(rest), fields[index].name)
+    if len(columns) > len(fields):
+        check_controls(columns[len(fields) :], bool(key))
+        columns = columns[: len(fields)]
     if weigh(columns) <= MAX_ROW_BYTES:
         return
     row = 0

@@ -15,6 +15,8 @@ from tickplant.supervision.actor import ProcessActor
 from tickplant.transport.intake import Intake
 from tickplant.transport.outflow import Outflow
 from tickplant.transport.server import Handler, Session
+from tickplant.tuples.errors import DamageError
+from tickplant.tuples.schema import Schema
 
 _SEAL_SECONDS = 0.25
 _SYNC_SECONDS_WITHOUT_FSYNC = 1.0
@@ -34,6 +36,8 @@ class StreamActor(ProcessActor):
             self._log = Log(self._folder, time_ns(), spec.fsync, retention.segment_bytes)
         if not self._folder.name.endswith(self._log.state.identity):
             raise damage(f"{self._folder} holds the log of another stream, or of an earlier one of this name")
+        with host.pulse:
+            self._adopt(spec.schema())
         self._notice = "; ".join(self._log.notices) or None
         self._outflow = Outflow(lambda: reactor.soon(self._pump))
         self._intake = Intake(self._log, time_ns, lambda: reactor.soon(self._commit), self._on_commit)
@@ -44,6 +48,19 @@ class StreamActor(ProcessActor):
         reactor.every(_EXPIRE_SECONDS, self._intake.expire_producers)
         if retention != Retention():
             reactor.every(_TRIM_SECONDS, self._trimmer.check)
+
+    def _adopt(self, schema: Schema) -> None:
+        """The log is behind its definition after a change, and again if an older copy of it is put back."""
+        if schema == self._log.state.schema:
+            return
+        if objections := self._log.state.schema.objections_to(schema):
+            if not self._log.fsync:  # Or its next start would report rows that may have been lost.
+                self._log.close(time_ns())
+            raise DamageError(
+                f"the rows in {self._folder} cannot be read under the stream's definition: "
+                f"{' and '.join(objections)}. Put back the definition that they were stored under, or drop the stream"
+            )
+        self._log.change_schema(schema, time_ns())
 
     def on_stop(self) -> None:
         self._commit()
@@ -56,7 +73,8 @@ class StreamActor(ProcessActor):
             return super()._accept(session, hello)
         if "base" in hello:
             self._trimmer.note_newcomer(hello["base"])
-            return self._outflow.open(session, hello, BaseSource(self._log, hello["base"]), {})
+            welcome = {"first_schema": self._log.state.first_schema.to_wire()}
+            return self._outflow.open(session, hello, BaseSource(self._log, hello["base"]), welcome)
         if "incidents" in hello:
             return self._outflow.open(session, hello, IncidentSource(self._log), {})
         if hello.get("start") is None and self._trimmer.first_offered > self._log.start.row:

@@ -26,8 +26,10 @@ class LogSource:
             self._barriers.append((None, log.state.end))
 
     def welcome(self) -> dict[str, Any]:
-        start = self._reader.position
-        return {"position": start, "schema": self._log.state.schema_at(start.events).to_wire()}
+        start, state = self._reader.position, self._log.state
+        schema = state.schema_at(start.events)
+        newest = None if schema is state.schema else [len(state.history), state.schema.to_wire()]
+        return {"position": start, "schema": schema.to_wire(), "newest": newest}
 
     def ask_barrier(self, number: int) -> None:
         # A later barrier stands for the earlier ones too, so a reader that takes nothing cannot pile them up.
@@ -103,7 +105,8 @@ def _sieve(log: Log, hello: dict[str, Any]) -> Sieve | None:
     symbols = None if hello.get("symbols") is None else frozenset(str(each).encode() for each in hello["symbols"])
     if (from_time, until_time) != (None, None) and log.state.schema.time is None:
         raise DefinitionError("the stream has no time field to read by; name one with time= when creating it")
-    if symbols is not None and log.state.schema.symbol is None:
+    symbol_field = None if symbols is None else hello.get("symbol_field") or log.state.schema.symbol
+    if symbols is not None and symbol_field is None:
         raise DefinitionError("the stream has no symbol field to read by; name one with symbol= when creating it")
-    sieve = Sieve(from_time, until_time, symbols)
+    sieve = Sieve(from_time, until_time, symbols, symbol_field)
     return None if sieve == Sieve() else sieve

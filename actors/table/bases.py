@@ -6,8 +6,11 @@ from tickplant.actors.table.feeds import StreamFeed
 from tickplant.client.answers import item_to_piece
 from tickplant.query.changes import Piece
 from tickplant.query.layout import Relation
+from tickplant.query.reshaping import reshape_saved
 from tickplant.transport.follower import Follower
 from tickplant.transport.reactor import Reactor
+from tickplant.tuples.schema import Schema
+from tickplant.tuples.types import Field
 
 
 class Bases:
@@ -22,6 +25,9 @@ class Bases:
         relations: list[Relation],
     ) -> None:
         self._relations = relations
+        # The places of the feeds among the inputs, and by those the fields that each stream was created with.
+        self._places = [at for at, relation in enumerate(relations) if relation.is_stream]
+        self._first_fields: dict[int, tuple[Field, ...]] = {}
         self._reactor, self._table, self._feeds, self._on_done = reactor, table, list(feeds), on_done
         self._newest: list[Piece] = []
         self._arriving: list[Piece] = []
@@ -31,7 +37,7 @@ class Bases:
     def _ask_next(self) -> None:
         if not self._feeds:
             self._follower, newest, self._newest, self._arriving = None, self._newest, [], []
-            self._on_done(newest)
+            self._on_done(newest and reshape_saved(newest, self._relations, self._first_fields))
             return
         self._follower = Follower(lambda: {"base": self._table}, lambda: self._reactor.soon(self._drain))
         self._feeds.pop().link.begin(self._follower, None)
@@ -40,6 +46,8 @@ class Bases:
         while self._follower is not None and (item := self._follower.take()) is not None:
             if item[0][0] == "welcome":
                 self._arriving = []
+                first = Schema.from_wire(item[0][1]["first_schema"])
+                self._first_fields[self._places[len(self._feeds)]] = first.fields
             elif item[0][0] == "data":
                 self._arriving.append(item_to_piece(*item))
             elif item[0][0] == "end":

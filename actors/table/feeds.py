@@ -6,11 +6,12 @@ from typing import Any
 from tickplant.client.answers import item_to_piece
 from tickplant.client.track import Track
 from tickplant.query.changes import COMPLETE, Piece, Place
-from tickplant.query.layout import Relation
+from tickplant.query.layout import Layout, Relation
 from tickplant.transport.follower import Follower
 from tickplant.transport.link import Link
-from tickplant.tuples.errors import NotFoundError
+from tickplant.tuples.errors import NotFoundError, ReconnectError
 from tickplant.tuples.position import Position
+from tickplant.tuples.schema import Schema, field_objections
 
 # A message costs about as much as this many of its bytes do.
 _BYTES_PER_MESSAGE = 1024
@@ -54,7 +55,10 @@ class StreamFeed(Feed):
     ) -> None:
         super().__init__(link, identity)
         self._fields, self._append = relation.layout.fields[:-1], append
+        if options.get("symbols") is not None and relation.symbol is not None:
+            options = options | {"symbol_field": self._fields[relation.symbol].name}
         self._track = Track(None, options, on_news)
+        self._checked: Schema | None = None
         self.follower = self._track.follower
         self.rows_taken = self.records_taken = 0
 
@@ -72,6 +76,11 @@ class StreamFeed(Feed):
         if self._track.schema is not None:
             self.position = (position := self._track.position,)
             self._check(position.identity)
+        if (newest := self._track.newest) is not self._checked and newest is not None:
+            # The stream has restarted with its new definition before this table has.
+            if field_objections(newest.fields, self._fields):
+                raise ReconnectError(f"the fields of {self.link.target} have changed")
+            self._checked = newest
         for rows in batch:
             self._append(rows.decode(self._fields), rows.first_row, rows.commit_time, rows.is_delete)
             weight += len(rows.payload) + _BYTES_PER_MESSAGE
@@ -97,6 +106,8 @@ class TableFeed(Feed):
         head, body = self.follower.take() or ([None], b"")
         if head[0] == "welcome":
             self._check(head[1]["table"])
+            if Layout.from_wire(head[1]["layout"]) != self._relation.layout:
+                raise ReconnectError(f"the columns of {self.link.target} have changed")
             self.upstream_trouble = None
         elif head[0] == "trouble":
             self.upstream_trouble = head[1] and tuple(head[1])

@@ -36,7 +36,10 @@ def tail(
         batches = plant._follow(stream, history)
         if not follow:  # Only a follower waits for ever for a node that has gone.
             batches._wire.link.timeout = plant._timeout
-        printer = Printer(format_, history.fields(with_deletes=True), guard_formulas)
+        printer = Printer(format_, fields := history.fields(with_deletes=True), guard_formulas)
         for batch in batches:
+            if (current := history.fields(with_deletes=True)) != fields:
+                typer.echo(f"the fields of {stream} have changed", err=True)
+                printer = Printer(format_, fields := current, guard_formulas)
             printer.print(batch)
         printer.print([])

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from tickplant.tuples.controls import CONTROL_FIELDS, is_control
 from tickplant.tuples.errors import DefinitionError, suggest
 from tickplant.tuples.files.cells import Cells, Origin, Sheet
 from tickplant.tuples.files.meaning import as_text
@@ -69,8 +70,11 @@ def plan(sheet: Sheet, settings: Settings, target: Target | None) -> Plan:
     types = {field.name: field.type for field in target.fields}
     if time is not None:
         time.name = _time_field([each.name for each in reversed(parts)], types, target)
+    controls = {field.name: field.type for field in CONTROL_FIELDS}
+    known = [cells for cells in columns if _find(cells.name, types) or _find(cells.name, controls)]
+    columns = [cells for cells in columns if cells in known or not _is_dropped(cells.name)] or columns
     for cells in columns:
-        if (found := _find(cells.name, types)) is None:
+        if (found := _find(cells.name, types) or _find(cells.name, controls)) is None:
             raise DefinitionError(
                 f"{target.name} has no column {cells.name!r}{suggest(cells.name, types).removesuffix('?')}. "
                 "Rename the file's columns with --columns, where an empty name leaves one out"
@@ -79,7 +83,12 @@ def plan(sheet: Sheet, settings: Settings, target: Target | None) -> Plan:
     _refuse_twins(columns)
     for name in set(target.key) - {cells.name for cells in columns}:
         raise DefinitionError(f"the file has no column {name!r}, which is in the key of {target.name}")
-    return Plan({cells: types[cells.name] for cells in columns}, target.key, time)
+    return Plan({cells: (controls | types)[cells.name] for cells in columns}, target.key, time)
+
+
+def _is_dropped(name: str) -> bool:
+    """LiveView's other control fields, also in another letter case, unless the name is one such as `cqs_bid`."""
+    return is_control(name) or (_folded(name).startswith("cqs") and _folded(name).isalpha())
 
 
 def _named_columns(sheet: Sheet, names: list[str], target: Target | None) -> list[Cells]:

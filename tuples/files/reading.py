@@ -13,6 +13,7 @@ import pyarrow as pa
 from tickplant.tuples import convert
 from tickplant.tuples.arrow import from_array
 from tickplant.tuples.column import Column, omitted_column
+from tickplant.tuples.controls import CONTROL_FIELDS, DELETE
 from tickplant.tuples.errors import DiskFullError, RowError
 from tickplant.tuples.files.cells import Cells, Misfit, Progress, Sheet, flags
 from tickplant.tuples.files.delimited import read_csv
@@ -43,6 +44,12 @@ class Contents:
     def size(self) -> int:
         return sum(self.piece_sizes)
 
+    @property
+    def controls(self) -> dict[str, Cells]:
+        """LiveView's control fields, by name. If there are any, a batch has their columns after its own."""
+        names = {field.name for field in self.fields}
+        return {name: cells for name, cells in self.columns.items() if name not in names}
+
     def batches(self, start: int = 0, backwards: bool = False) -> Iterator[list[Column]]:
         """`start` counts rows in the order in which they come."""
         pieces = list(enumerate(self.piece_sizes))
@@ -56,9 +63,11 @@ class Contents:
         def piece_of(cells: Cells) -> pa.Array:
             return cells[index] if rows is None else cells[index].take(rows)
 
-        batch = []
-        for field in self.fields:
-            if (cells := self.columns.get(field.name)) is None:
+        batch, sources = [], [(field, self.columns.get(field.name)) for field in self.fields]
+        if controls := self.controls:
+            sources += [(field, controls.get(field.name)) for field in CONTROL_FIELDS]
+        for field, cells in sources:
+            if cells is None:
                 batch.append(omitted_column(field.type, self.piece_sizes[index] if rows is None else len(rows)))
                 continue
             batch.append(from_array(piece_of(cells), field))
@@ -111,11 +120,15 @@ def _understand(sheet: Sheet, settings: Settings, target: Target | None, progres
     timestamps = [field.name for field in found if field.type == TIMESTAMP]
     time = planned.time.name if planned.time else target.time if target else None
     time = time or (timestamps[0] if len(timestamps) == 1 else None)
+    fields = target.fields if target else parse_fields(map(str, found))
+    # A delete may have no time, and means what it does only among the rows around it.
+    deletes = None if any(field.name == DELETE.name for field in fields) else columns.get(DELETE.name)
+    has_deletes = any(piece.true_count for piece in deletes or ())
     return Contents(
-        target.fields if target else parse_fields(map(str, found)),
+        fields,
         planned.key,
         time,
-        time in columns and _is_newest_first(columns[time]),
+        time in columns and not has_deletes and _is_newest_first(columns[time]),
         columns,
         [len(piece) for piece in columns[found[0].name]],
     )
@@ -137,7 +150,7 @@ def _check(contents: Contents) -> None:
     done = 0
     for index, size in enumerate(contents.piece_sizes):
         is_heavy = sum(cells.extents[index][1] for cells in contents.columns.values()) > MAX_ROW_BYTES // 2
-        if is_heavy or any(contents.columns[name][index].null_count for name in contents.key):
+        if is_heavy or contents.controls or any(contents.columns[name][index].null_count for name in contents.key):
             try:
                 check_rows(contents.batch(index), contents.fields, key)
             except RowError as error:

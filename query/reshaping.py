@@ -1,0 +1,51 @@
+"""A saved table whose streams have changed their fields since, as it would be saved now."""
+
+from collections.abc import Iterator
+
+import msgpack
+
+from tickplant.query.changes import RESET, Piece, cut
+from tickplant.query.layout import Layout, Relation, stored_layout
+from tickplant.query.saving import Batches, gather, to_pieces
+from tickplant.tuples.errors import DamageError
+from tickplant.tuples.reshaping import Shape
+from tickplant.tuples.schema import field_objections
+from tickplant.tuples.types import Field, parse_fields
+
+
+def reshape_saved(
+    pieces: list[Piece], relations: list[Relation], first_fields: dict[int, tuple[Field, ...]]
+) -> list[Piece]:
+    """`first_fields` has, for each input that is a stream, the fields that the stream was created with."""
+    note, changed = msgpack.unpackb(pieces[-1].rows), {}
+    for at, first in first_fields.items():
+        saved, layout = parse_fields(note["inputs"][at]) if "inputs" in note else first, relations[at].layout
+        if objections := field_objections(saved, layout.fields[:-1]):
+            raise DamageError(f"the table's base does not fit its definition, in which {' and '.join(objections)}")
+        if saved != layout.fields[:-1]:
+            changed[at] = stored_layout(saved, ()).fields
+    if not changed:
+        return pieces
+    note["inputs"] = [relation.declarations for relation in relations]
+    # Only a table over a stream notes when its rows were stored.
+    if "ends" in note:
+        rows = _reshape_rows(pieces[:-1], changed[0], relations[0].layout)
+        return [*rows, pieces[-1]._replace(rows=msgpack.packb(note))]
+    batches: Batches = {}
+    for piece in pieces:
+        gather(piece, batches)
+    for at, saved in changed.items():
+        batches[f"input {at}"] = Shape(saved).convert(batches[f"input {at}"], relations[at].layout.fields)
+    return list(to_pieces(batches, note, pieces[-1].position))
+
+
+def _reshape_rows(pieces: list[Piece], saved: tuple[Field, ...], layout: Layout) -> Iterator[Piece]:
+    by_name = {field.name: field for field in saved}
+    keys, rows = Shape(tuple(by_name[field.name] for field in layout.key_fields)), Shape(saved)
+    for piece in pieces:
+        deleted = keys.decode(piece.deleted, layout.key_fields) if piece.deleted else None
+        flags = piece.flags
+        # Cut again, since wider rows may be more than one batch can hold.
+        for gone, page, _ in cut(deleted, rows.decode(piece.rows, layout.fields) if piece.rows else None):
+            yield Piece(flags, piece.position, gone, page)
+            flags &= ~RESET

@@ -1,0 +1,32 @@
+"""Rows that were written under one schema, as the columns of a later one. Fields are matched by name."""
+
+from tickplant.tuples.column import Column, omitted_column
+from tickplant.tuples.convert import widen
+from tickplant.tuples.decoding import decode
+from tickplant.tuples.types import Field
+
+
+class Shape:
+    """The fields that some batches were written with. Whoever asks for others has seen that there is no objection."""
+
+    def __init__(self, fields: tuple[Field, ...]) -> None:
+        self.fields = fields
+        # The fields last asked for, and where each is among these; None if they are the same.
+        self._plan: tuple[tuple[Field, ...], list[int | None] | None] = fields, None
+
+    def decode(self, batch: bytes | memoryview, wanted: tuple[Field, ...]) -> list[Column]:
+        return self.convert(decode(batch, self.fields), wanted)
+
+    def convert(self, columns: list[Column], wanted: tuple[Field, ...]) -> list[Column]:
+        """A field that the rows lack is omitted."""
+        planned, sources = self._plan
+        if wanted is not planned:
+            places = {field.name: at for at, field in enumerate(self.fields)}
+            sources = None if wanted == self.fields else [places.get(field.name) for field in wanted]
+            self._plan = wanted, sources
+        if sources is None:
+            return columns
+        return [
+            omitted_column(field.type, columns[0].size) if at is None else widen(columns[at], field.type)
+            for at, field in zip(sources, wanted, strict=True)
+        ]
