@@ -154,13 +154,19 @@ def _arithmetic(operator: str, operands: list[Operand], at: int) -> Expression:
     return Arithmetic(result, operator, as_scale(operands[0], found[0], at), as_scale(operands[1], found[1], at))
 
 
-def _member(operand: Operand, given: list[Operand], at: int) -> Expression:
+def members_of(given: list[Operand]) -> list[Operand]:
+    """What follows IN, with its lists spread out."""
     members: list[Operand] = []
     if len(given) == 1 and isinstance(given[0], Literal) and given[0].text is not None:
         given = [Literal(Untyped(given[0].text).split())]
     for each in given:
         is_list = isinstance(each, Literal) and isinstance(each.value, list | tuple | set)
         members += map(_given, each.value) if isinstance(each, Literal) and is_list else [each]
+    return members
+
+
+def _member(operand: Operand, given: list[Operand], at: int) -> Expression:
+    members = members_of(given)
     literals = [each for each in members if isinstance(each, Literal) and each.value is not None]
     type_ = common_type([operand, *literals], at)
     values = literal_column([each for each in literals if each.value == each.value], type_, at)

@@ -65,7 +65,7 @@ def apply_piece(piece: Piece, store: Store, layout: Layout) -> Indices | None:
         store.clear()
     if piece.deleted:
         store.delete(decode(piece.deleted, layout.key_fields))
-    return store.upsert(decode(piece.rows, layout.fields)) if piece.rows else None
+    return store.replace(decode(piece.rows, layout.fields)) if piece.rows else None
 
 
 class Mirror:

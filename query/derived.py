@@ -37,7 +37,7 @@ class DerivedEngine:
         if recipe.lateness is not None and (times := plan.joins[0].times):
             self.lateness = Lateness(recipe.lateness, [each.name for each in recipe.select.sources], times)
         self._result = Store([field.type for field in plan.layout.fields], plan.layout.key)
-        self.table = Table(plan.layout, self._result, keep_of(recipe, plan))
+        self.table = Table(plan.layout, self._result, keep_of(recipe, plan), indices=recipe.indices)
         self._to_settle: Batch = None
         self._restored: Batches = {}
         self._must_start_over = False

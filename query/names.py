@@ -115,7 +115,8 @@ class Names:
             return Term("input", found[0].index, at=term.at)
         if term.value in _OPEN_ENDS:
             return call("timestamp", Term("integer", _OPEN_ENDS[term.value]), at=term.at)
-        owners = f"{self._aliases[0]} has" if len(self._aliases) == 1 else f"{' and '.join(self._aliases)} have"
+        aliases = list(dict.fromkeys(each.alias for each in self._columns if not each.is_merged))
+        owners = f"{aliases[0]} has" if len(aliases) == 1 else f"{' and '.join(aliases)} have"
         raise PlacedError(f"{owners} no column {term.value!r}{suggest(term.value, self._by_name)}", term.at)
 
     def _of(self, owner: Term) -> list[_Column]:

@@ -5,7 +5,7 @@ The parser would add megabytes to every actor, so a table loads it only for a qu
 
 from dataclasses import fields
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import msgpack
 
@@ -17,10 +17,11 @@ _VERSION = b"\x01"
 _MAX_BYTES = 256 << 10
 _CLASSES = (Term, Item, Source, JoinClause, Pivot, Select)
 _TUPLE, _INTEGER = len(_CLASSES), len(_CLASSES) + 1
+_Tree = TypeVar("_Tree", Select, Term)
 
 
-def pack(select: Select) -> bytes:
-    packed = _VERSION + bytes(msgpack.packb(_to_lists(select)))
+def pack(tree: Select | Term) -> bytes:
+    packed = _VERSION + bytes(msgpack.packb(_to_lists(tree)))
     return packed if len(packed) <= _MAX_BYTES else b""
 
 
@@ -30,13 +31,25 @@ def select_of(sql: str, parsed: bytes = b"") -> Select:
         from tickplant.query.parser import parse
 
         return parse(sql)
+    return _unpack(parsed, Select)
+
+
+def term_of(rule: str, parsed: bytes = b"") -> Term:
+    if not parsed.startswith(_VERSION):
+        from tickplant.query.parser import parse_rule
+
+        return parse_rule(rule)
+    return _unpack(parsed, Term)
+
+
+def _unpack(parsed: bytes, kind: type[_Tree]) -> _Tree:
     try:
-        select = _from_lists(msgpack.unpackb(parsed[len(_VERSION) :]))
+        tree = _from_lists(msgpack.unpackb(parsed[len(_VERSION) :]))
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-        select = None
-    if not isinstance(select, Select):
+        tree = None
+    if not isinstance(tree, kind):
         raise ProtocolError("the parsed query is malformed")
-    return select
+    return tree
 
 
 def _to_lists(node: Any) -> Any:

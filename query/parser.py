@@ -25,7 +25,8 @@ from tickplant.query.syntax import (
 )
 from tickplant.tuples.errors import QueryError, suggest
 
-_PARSER = Lark(files(__package__).joinpath("grammar.lark").read_text("utf-8"), parser="lalr", propagate_positions=True)
+_GRAMMAR = files(__package__).joinpath("grammar.lark").read_text("utf-8")
+_PARSER = Lark(_GRAMMAR, parser="lalr", start=["start", "rule"], propagate_positions=True)
 _SAME_OPERATOR = {"==": "=", "<>": "!="}
 _UNITS = ("nanoseconds", "microseconds", "milliseconds", "seconds", "minutes", "hours", "days", "weeks")
 _SHORT_UNITS = dict(zip(("ns", "us", "ms", "s", "min", "h", "d"), _UNITS, strict=False))
@@ -58,18 +59,29 @@ _EXPECTED = {
 def parse(sql: str) -> Select:
     if len(sql) > MAX_QUERY_LENGTH:
         raise QueryError(f"a query has at most {MAX_QUERY_LENGTH:,} characters; pass long lists as parameters")
+    select: Select = _parse(sql, "start")
+    return select
+
+
+def parse_rule(text: str) -> Term:
+    if len(text) > MAX_QUERY_LENGTH:
+        raise QueryError(f"a rule has at most {MAX_QUERY_LENGTH:,} characters")
+    term: Term = _parse(text, "rule")
+    return term
+
+
+def _parse(sql: str, start: str) -> Any:
     try:
-        select: Select = _Builder(sql).transform(_PARSER.parse(sql))
+        return _Builder(sql).transform(_PARSER.parse(sql, start))
     except UnexpectedInput as error:
-        raise _describe(error, sql).pointing_into(sql) from None
+        raise _describe(error, sql, start == "rule").pointing_into(sql) from None
     except VisitError as error:
         if isinstance(error.orig_exc, PlacedError):
             raise error.orig_exc.pointing_into(sql) from None
         raise
-    return select
 
 
-def _describe(error: UnexpectedInput, sql: str) -> PlacedError:
+def _describe(error: UnexpectedInput, sql: str, is_rule: bool) -> PlacedError:
     at = error.pos_in_stream or 0
     if not isinstance(error, UnexpectedToken):
         return PlacedError("this quote is never closed" if sql[at] in "'\"`" else f"unexpected {sql[at]!r}", at)
@@ -80,7 +92,7 @@ def _describe(error: UnexpectedInput, sql: str) -> PlacedError:
         if re.search(pattern, sql[max(at - 20, 0) : at + len(error.token.value) + 8], re.IGNORECASE):
             hint = f"; {advice}"
     if error.token.type == "$END":
-        return PlacedError(f"the query ends too soon{hint}", len(sql.rstrip()))
+        return PlacedError(f"the {'rule' if is_rule else 'query'} ends too soon{hint}", len(sql.rstrip()))
     return PlacedError(f"unexpected {error.token.value[:40]!r}{hint}", at)
 
 
@@ -126,6 +138,9 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         return Select(
             items, source, joins, distinct is not None, uses_clock=self._uses_clock or "hold" in clauses, **clauses
         )
+
+    def rule(self, meta: Meta, parts: list[Term]) -> Term:
+        return parts[0]
 
     def items(self, meta: Meta, parts: list[Any]) -> tuple[Any, ...]:
         _check_weight([item.term for item in parts])

@@ -1,7 +1,7 @@
 """A table that holds its stream's rows."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgpack
@@ -10,6 +10,7 @@ from tickplant.query.changes import NOTE, Piece, Place
 from tickplant.query.keeping import Keep
 from tickplant.query.kernel.store import Store
 from tickplant.query.layout import Relation
+from tickplant.query.rules import Rules, has_rules
 from tickplant.query.table import Table
 from tickplant.tuples.column import Column, counting_column
 from tickplant.tuples.types import LONG
@@ -54,12 +55,14 @@ class WriteTimes:
 class PlainEngine:
     """Each row keeps the sequence number of its last write."""
 
-    def __init__(self, relation: Relation, keep: Keep | None = None) -> None:
+    def __init__(self, relation: Relation, keep: Keep | None = None, settings: Mapping[str, Any] | None = None) -> None:
+        settings = settings or {}
         self._relation, self._written_at = relation, WriteTimes()
         # Rows that may go need an index, by which a checkpoint taken meanwhile deletes them.
         types, key = [field.type for field in relation.layout.fields], relation.layout.key
         store = relation.new_store() if keep is None else Store(types, key, relation.null_keeps_value)
-        self.table = Table(relation.layout, store, keep, self._written_at)
+        self.table = Table(relation.layout, store, keep, self._written_at, settings.get("indices", ()))
+        self.rules = Rules(relation.layout, store, settings) if has_rules(settings) else None
         self.table.relation = Relation(relation.layout, is_stream=relation.is_append_only and keep is None)
 
     @property
@@ -71,12 +74,20 @@ class PlainEngine:
         if is_delete:
             table.write([columns[index] for index in table.layout.key], None)
             return
-        table.write(None, [*columns, counting_column(LONG, first_row, 1, size)])
+        rows, time = [*columns, counting_column(LONG, first_row, 1, size)], self._relation.time
+        if self.rules is None:
+            table.write(None, rows)
+        else:
+            slots = self.rules.upsert(rows, first_row, commit_time)
+            if table.keeper is not None:
+                table.keeper.note(slots)
+                if time is not None and time in self.rules.columns:
+                    rows[time] = self.rules.writer.stored(time, slots)
         self._written_at.add(first_row + size, commit_time)
         if table.keeper is not None:
             # After each record, since how records fall into commits differs from run to run.
-            if self._relation.time is not None:
-                table.keeper.progress.advance(columns[self._relation.time], commit_time)
+            if time is not None:
+                table.keeper.progress.advance(rows[time], commit_time)
             table.keeper.trim()
 
     def commit(self, position: Place, now: int) -> None:
@@ -93,8 +104,10 @@ class PlainEngine:
         self._written_at.ends, self._written_at.times = note["ends"], note["times"]
         if self.table.keeper is not None:
             self.table.keeper.progress.load(note["newest"])
+        if self.rules is not None:
+            self.rules.load(note.get("failures", []))
 
     def _note(self) -> dict[str, Any]:
         newest = self.table.keeper and self.table.keeper.progress.save()
         note = {"ends": self._written_at.ends, "times": self._written_at.times, "newest": newest}
-        return note | {"inputs": [self._relation.declarations]}
+        return note | {"inputs": [self._relation.declarations], "failures": self.rules.save() if self.rules else []}

@@ -6,6 +6,7 @@ from typing import Any
 
 from tickplant.query.binder import Binder
 from tickplant.query.coercion import Literal, constant_of
+from tickplant.query.equalities import Equalities, split_equalities
 from tickplant.query.functions import AGGREGATES, is_aggregate, ordered
 from tickplant.query.joining import PlannedJoin, plan_join
 from tickplant.query.kernel.expression import Case, Expression, Reference
@@ -33,6 +34,7 @@ class Plan:
     clock: Clock
     # For a snapshot of one append-only stream: how to ask for no more of the log than it needs.
     scan: dict[str, Any]
+    equalities: Equalities
 
     @property
     def grouping(self) -> Grouping | None:
@@ -61,7 +63,9 @@ def plan(
     sequence: Expression = Reference(LONG, len(relation.layout.fields) - 1)
 
     conditions = conjuncts(select.where, select.when)
-    operators = clock.filter(conditions, rows)
+    equalities, equal, others = split_equalities(conditions, rows)
+    # These come first, so that a row which an index would pass over cannot make another condition fail.
+    operators = clock.filter(equal, rows) + clock.filter(others, rows)
     if select.hold is not None:
         operators.append(clock.hold(select.hold, rows, source, sequence, None if joins else written_at))
     operators += clock.windows(conditions, rows, _last_store(operators, source))
@@ -105,6 +109,7 @@ def plan(
         outputs,
         clock,
         scan_terms(conditions, rows, relation) if is_scan else {},
+        equalities,
     )
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
+from typing import Protocol
 
 from tickplant.query.changes import COMPLETE, RESET, Batch, Piece, Place, check_size, cut
 from tickplant.query.kernel.delta import Delta
@@ -11,6 +12,7 @@ from tickplant.query.kernel.pipeline import Pipeline
 from tickplant.query.kernel.store import Store
 from tickplant.query.layout import Layout
 from tickplant.query.timing import Clock
+from tickplant.tuples.column import Indices
 from tickplant.tuples.errors import Error, QueryError
 
 _CELLS_PER_PAGE = 1 << 17
@@ -18,27 +20,34 @@ _CELLS_PER_PAGE = 1 << 17
 log = logging.getLogger(__name__)
 
 
+class Moment(Protocol):
+    """Where a table is. Its views are there too, even those that its last commits passed over."""
+
+    position: Place
+    version: int
+
+
 class View:
     """A live query, shared by all who asked the same."""
 
-    def __init__(self, pipeline: Pipeline, layout: Layout, position: Place, max_rows: int | None) -> None:
+    def __init__(
+        self, pipeline: Pipeline, layout: Layout, moment: Moment, max_rows: int | None, identity: Hashable
+    ) -> None:
         self.pipeline = pipeline
         self.layout = layout
-        self.position = position
+        self.moment, self.identity = moment, identity
         self.subscriptions: list[Subscription] = []
         self.error: Error | None = None
         self.max_rows = max_rows
-        # Counts commits. The position would not do, since the clock changes a result too.
-        self.version = 0
         self.clock: Clock | None = None
         self.groups: Store | None = None
         # Whether its readers hear of every new position, even with no change.
         self.tells_position = False
+        self._told_position = moment.position
 
-    def advance(self, delta: Delta, position: Place, now: int) -> None:
-        is_news = self.tells_position and position != self.position
-        self.position = position
-        self.version += 1
+    def advance(self, delta: Delta, now: int) -> None:
+        is_news = self.tells_position and self._told_position != self.moment.position
+        self._told_position = self.moment.position
         if self.error is not None:
             return
         try:
@@ -53,6 +62,8 @@ class View:
             self.fail(error)
 
     def fill(self, slots: int) -> None:
+        if self.error is not None:
+            return
         try:
             self.pipeline.fill(slots)
             check_size(0 if self.groups is None else self.groups.size, self.max_rows)
@@ -65,12 +76,15 @@ class View:
             log.error("a query failed unexpectedly", exc_info=error)
             error = QueryError(f"the query failed unexpectedly: {error!r}")
         self.error = error
+        for subscription in self.subscriptions:
+            subscription.on_news()
         return error
 
     def _publish(self, deleted: Batch, rows: Batch) -> None:
         pages = None
         for subscription in self.subscriptions:
-            if subscription.is_idle:
+            subscription.on_news()
+            if subscription.is_idle and not subscription.is_paced:
                 pages = pages or list(cut(deleted, rows))
                 subscription.send(iter(pages), COMPLETE)
             else:
@@ -82,14 +96,19 @@ class Subscription:
 
     def __init__(self, view: View) -> None:
         self.view = view
+        self.on_news: Callable[[], None] = lambda: None
+        # Whether its reader takes changes only now and then, so that each must be netted with those that follow.
+        self.is_paced = False
         self._pages: Iterator[tuple[bytes, bytes, bool]] | None = None
         self._first_flags = self._last_flags = 0
         # Of the pages that are going out.
-        self._position, self.version = view.position, view.version
+        self._position, self.version = view.moment.position, view.moment.version
         self._snapshot_rows = 0
         self._backlog: _Backlog | None = None
         self._must_start = True
+        # Of the last store's slots, or of the candidates if an index has given some.
         self._unread_slots = range(0)
+        self._candidates: Indices | None = None
         view.subscriptions.append(self)
 
     @property
@@ -118,7 +137,7 @@ class Subscription:
 
     def send(self, pages: Iterator[tuple[bytes, bytes, bool]], last_flags: int) -> None:
         self._pages, self._last_flags = pages, last_flags
-        self._position, self.version = self.view.position, self.view.version
+        self._position, self.version = self.view.moment.position, self.view.moment.version
 
     def hold(self, deleted: Batch, rows: Batch) -> None:
         if self._must_start:
@@ -134,15 +153,18 @@ class Subscription:
         if self._must_start or self._unread_slots:
             if self._must_start:
                 self._must_start, self._first_flags, self._snapshot_rows = False, RESET, 0
-                self._unread_slots = range(self.view.pipeline.last_store.extent)
+                found = self._candidates = self.view.pipeline.candidates()
+                self._unread_slots = range(self.view.pipeline.last_store.extent if found is None else found.size)
             count = _CELLS_PER_PAGE // len(self.view.layout.fields)
             slots, self._unread_slots = self._unread_slots[:count], self._unread_slots[count:]
             try:
-                rows = self.view.pipeline.page(slots.start, slots.stop)
+                rows = self.view.pipeline.page(slots.start, slots.stop, self._candidates)
                 self._snapshot_rows += rows[0].size
                 check_size(self._snapshot_rows, self.view.max_rows)
             except Exception as error:
                 raise self.view.fail(error) from None
+            if not self._unread_slots:
+                self._candidates = None
             self.send(cut(None, rows), 0 if self._unread_slots or self._backlog else COMPLETE)
         elif self._backlog is not None:
             self.send(cut(self._backlog.deleted.rows().batch(), self._backlog.rows.rows().batch()), COMPLETE)

@@ -1,11 +1,14 @@
 """A table's rows and its live queries."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgpack
 
 from tickplant.query.changes import COMPLETE, NOTE, Batch, Piece, Place, apply_piece
+from tickplant.query.dispatch import Dispatch
+from tickplant.query.equalities import Equalities
+from tickplant.query.indexing import Indexing
 from tickplant.query.keeping import Keep, Keeper
 from tickplant.query.kernel.expression import Expression, Reference
 from tickplant.query.kernel.pipeline import Pipeline
@@ -27,15 +30,24 @@ class Table:
     """Write, then `commit`, and only then serve."""
 
     def __init__(
-        self, layout: Layout, store: Store, keep: Keep | None = None, written_at: Callable[[int], int] | None = None
+        self,
+        layout: Layout,
+        store: Store,
+        keep: Keep | None = None,
+        written_at: Callable[[int], int] | None = None,
+        indices: Sequence[Sequence[str]] = (),
     ) -> None:
         self.layout = layout
         # How its queries see it.
         self.relation = Relation(layout)
         self.position: Place = ()
+        # Counts commits. The position would not do, since the clock changes a result too.
+        self.version = 0
         self.keeper = None if keep is None else Keeper(store, keep)
         self._store, self._written_at = store, written_at
         self._views: dict[Hashable, View] = {}
+        self._unfilled: list[View] = []
+        self._indexing, self._dispatch = Indexing(layout, store, indices), Dispatch(store)
 
     def __len__(self) -> int:
         return self._store.size
@@ -43,12 +55,12 @@ class Table:
     @property
     def bytes_held(self) -> int:
         """Roughly. Texts are left out, since the whole process shares one copy of each."""
-        return self._store.bytes_held
+        return self._store.bytes_held + self._indexing.bytes_held
 
     @property
     def needs_clock(self) -> bool:
         """Whether some query would change with nothing but time, and so wants a `commit` now and then."""
-        return any(view.clock is not None for view in self._views.values())
+        return self._dispatch.needs_clock
 
     def write(self, deleted: Batch, rows: Batch) -> None:
         if deleted is not None:
@@ -60,19 +72,21 @@ class Table:
 
     def commit(self, position: Place, now: int, skip_unchanged: bool = False) -> None:
         self.position = position
+        self.version += 1
         delta = self._store.commit(skip_unchanged)
-        for view in self._views.values():
-            view.advance(delta, position, now)
+        self._indexing.apply(delta)
+        self._dispatch.advance(delta, now)
 
     @property
     def is_filling(self) -> bool:
-        return any(not view.pipeline.is_filled and view.error is None for view in self._views.values())
+        return bool(self._unfilled)
 
     def fill(self) -> None:
         """Takes new queries a step further through the rows that were there before them."""
-        unfilled = [view for view in self._views.values() if not view.pipeline.is_filled and view.error is None]
-        for view in unfilled:
-            view.fill(max(_SLOTS_PER_FILL // len(unfilled), _LEAST_SLOTS_PER_FILL))
+        if unfilled := self._unfilled:
+            for view in unfilled:
+                view.fill(max(_SLOTS_PER_FILL // len(unfilled), _LEAST_SLOTS_PER_FILL))
+            self._unfilled = [view for view in unfilled if not view.pipeline.is_filled and view.error is None]
 
     def subscribe(
         self,
@@ -95,23 +109,38 @@ class Table:
                 planned = plan(select, parameters, inputs, clock, written_at=self._written_at)
             except PlacedError as error:
                 raise error.pointing_into(sql) from None
-            view = self._views[identity] = View(planned.pipeline, planned.layout, self.position, max_rows)
+            view = View(planned.pipeline, planned.layout, self, max_rows, identity)
             view.clock = clock if clock.is_needed else None
             view.groups = None if planned.grouping is None else planned.grouping.store
+            self._add(view, planned.equalities)
         return Subscription(self._views[identity])
 
     def subscribe_to_rows(self, tells_position: bool = False) -> Subscription:
         """To the rows as they are stored, hidden columns and all."""
         outputs: list[Expression] = [Reference(field.type, at) for at, field in enumerate(self.layout.fields)]
         pipeline = Pipeline(self._store, [], outputs, self.layout.key)
-        view = self._views[object()] = View(pipeline, self.layout, self.position, None)
+        view = View(pipeline, self.layout, self, None, object())
         view.tells_position = tells_position
+        self._add(view, {})
         return Subscription(view)
 
     def unsubscribe(self, subscription: Subscription) -> None:
-        subscription.view.subscriptions.remove(subscription)
-        if not subscription.view.subscriptions:
-            self._views = {identity: view for identity, view in self._views.items() if view is not subscription.view}
+        view = subscription.view
+        view.subscriptions.remove(subscription)
+        if not view.subscriptions:
+            self._dispatch.remove(view)
+            self._unfilled = [each for each in self._unfilled if each is not view]
+            # One that failed may have been replaced.
+            if self._views.get(view.identity) is view:
+                del self._views[view.identity]
+
+    def _add(self, view: View, equalities: Equalities) -> None:
+        if (find := self._indexing.finder(equalities)) is not None:
+            view.pipeline.narrow(find)
+        self._dispatch.add(view, equalities)
+        self._views[view.identity] = view
+        if not view.pipeline.is_filled:
+            self._unfilled.append(view)
 
     def save(self, note: Callable[[], dict[str, Any]]) -> Iterator[Piece]:
         """A page at a time, while the table goes on. The note is taken at the position that the pages come to."""

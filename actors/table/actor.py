@@ -8,6 +8,7 @@ from typing import Any
 
 from tickplant.actors.table.bases import Bases
 from tickplant.actors.table.checkpoint import WORK_PER_RECORD, Checkpoint
+from tickplant.actors.table.pace import Pace
 from tickplant.actors.table.server import TableServer
 from tickplant.actors.table.source import QuerySource, StateSource
 from tickplant.project.specs import LATE_SUFFIX
@@ -15,9 +16,13 @@ from tickplant.query.changes import Piece
 from tickplant.query.compiling import new_engine
 from tickplant.query.engine import Engine
 from tickplant.query.parsed import select_of
+from tickplant.query.plain import PlainEngine
 from tickplant.transport.server import Handler, Session
 from tickplant.transport.values import unpack_value
 from tickplant.tuples.errors import DamageError, PositionError, ReconnectError, RowError
+
+# Each new notice is also a line in the log.
+_NOTICE_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +43,8 @@ class TableActor(TableServer):
             log.warning("rebuilding from the stream, since the checkpoint cannot be used: %s", error)
             engine = self._new_engine()
         self._connect(engine)
+        if isinstance(engine, PlainEngine) and (rules := engine.rules) is not None:
+            self._reactor.every(_NOTICE_SECONDS, lambda: self._host.notify(rules.notice))
         if self._is_from_checkpoint:
             self._follow()
         else:
@@ -65,8 +72,10 @@ class TableActor(TableServer):
             if self._lateness is not None and select_of(sql, parsed).source.name == self._name + LATE_SUFFIX:
                 table = self._lateness.table
             parameters, terms = dict(unpack_value(hello["params"])), (bool(hello.get("once")), int(hello["max_rows"]))
+            interval = self._settings.get("publish_interval")
+            pace = Pace(interval / 1e9, self._reactor, self._outflow.on_work) if interval else None
             source = QuerySource(
-                table, lambda: table.subscribe(sql, parameters, time_ns(), *terms, parsed), self._upstream, hello
+                table, lambda: table.subscribe(sql, parameters, time_ns(), *terms, parsed), self._upstream, hello, pace
             )
         return self._outflow.open(session, hello, source, welcome | {"layout": source.layout.to_wire()})
 

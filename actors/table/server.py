@@ -5,13 +5,13 @@ from time import monotonic, time_ns
 from typing import Any
 
 from tickplant.actors.table.feeds import Feed, StreamFeed, TableFeed
+from tickplant.actors.table.readers import Readers
 from tickplant.actors.table.upstream import Upstream
 from tickplant.query.derived import DerivedEngine
 from tickplant.query.engine import Engine
 from tickplant.query.layout import Relation
 from tickplant.supervision.actor import ProcessActor
 from tickplant.transport.link import Link
-from tickplant.transport.outflow import Outflow
 from tickplant.transport.reactor import Timer
 
 _CHECK_SECONDS = 0.25
@@ -28,7 +28,7 @@ class TableServer(ProcessActor):
         self._identity, self._inputs = identity, [(name, id_, Relation.from_wire(wire)) for name, id_, wire in inputs]
         self._relations = [relation for _, _, relation in self._inputs]
         self._reactor = self._host.reactor
-        self._outflow = Outflow(lambda: self._reactor.soon(self._serve))
+        self._outflow = Readers(lambda: self._reactor.soon(self._serve))
         self._next_step: Timer | None = None
         self._rest_until = 0.0
         self._is_following = False
@@ -86,6 +86,8 @@ class TableServer(ProcessActor):
         is_timed = self._derived is not None and self._derived.needs_clock
         for table in self._tables:
             table.fill()
+        if self._upstream.failure is not None or self._upstream.trouble is not None:
+            self._outflow.wake_all()
         self._outflow.pump()
         for table in self._tables:
             if table.is_filling:

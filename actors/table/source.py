@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from time import monotonic
 from typing import Any
 
+from tickplant.actors.table.pace import Pace
 from tickplant.actors.table.upstream import Upstream
 from tickplant.client.answers import piece_to_item
 from tickplant.query.changes import COMPLETE, STALE, Piece
@@ -22,11 +23,20 @@ class QuerySource:
     """Starts once the table has all that its streams had acknowledged when the query came."""
 
     def __init__(
-        self, table: Table, subscribe: Callable[[], Subscription], upstream: Upstream, hello: dict[str, Any]
+        self,
+        table: Table,
+        subscribe: Callable[[], Subscription],
+        upstream: Upstream,
+        hello: dict[str, Any],
+        pace: Pace | None = None,
     ) -> None:
         self._table, self._subscribe, self._upstream = table, subscribe, upstream
-        self.hello = hello
-        self.subscription, self._is_subscribed = subscribe(), True
+        self.hello, self._pace = hello, pace
+        self.on_news: Callable[[], None] = lambda: None
+        # Whether it will have nothing to send until it calls `on_news`, or an input is in trouble.
+        self.is_at_rest = False
+        self._is_between_changes = self._is_subscribed = False
+        self._attach()
         self.layout = self.subscription.view.layout
         if not upstream.barriers_passed:
             # The table is going through its history, and rows long since corrected are not the query's concern.
@@ -45,11 +55,13 @@ class QuerySource:
         self._sent_version = -1
 
     def ask_barrier(self, number: int) -> None:
+        self._note_news()
         if len(self._asked) > 1024:
             self._asked.pop()
         self._asked.append((number, self._upstream.ask_barrier()))
 
     def next_item(self) -> Item | None:
+        self.is_at_rest = False
         if self._once and self._has_completed:
             return ["end"], b""
         if self._upstream.failure is not None:
@@ -65,16 +77,22 @@ class QuerySource:
             self._has_started = True
             if not self._is_subscribed or self.subscription.view.error is not None:
                 self.close()
-                self.subscription, self._is_subscribed = self._subscribe(), True
+                self._attach()
                 return KEEP_GOING
         if (self._asked or self._flushed) and (barrier := self._passed_barrier()) is not None:
             return ["barrier", barrier], b""
         is_stale = is_behind or trouble is not None
         if is_stale != self._said_stale and self.subscription.is_idle:
             self.subscription.flush()
-        if (piece := self.subscription.next_piece()) is None:
+        if is_stale == self._said_stale and self._must_wait():
             return None
+        if (piece := self.subscription.next_piece()) is None:
+            self.is_at_rest = self.subscription.is_idle and not (is_stale or self._asked or self._flushed)
+            return None
+        self._is_between_changes = bool(piece.flags & COMPLETE)
         if piece.flags & COMPLETE:
+            if self._pace is not None:
+                self._pace.note_change()
             self._has_completed, self._sent_version, self._said_stale = True, self.subscription.version, is_stale
             if is_stale and (self._allow_stale or not self._once):
                 piece = piece._replace(flags=piece.flags | STALE)
@@ -84,6 +102,22 @@ class QuerySource:
         if self._is_subscribed:
             self._is_subscribed = False
             self._table.unsubscribe(self.subscription)
+            self._note_news()
+            self.subscription.on_news = lambda: None
+
+    def _attach(self) -> None:
+        self.subscription, self._is_subscribed = self._subscribe(), True
+        self.subscription.on_news, self.subscription.is_paced = self._note_news, self._pace is not None
+
+    def _note_news(self) -> None:
+        self.is_at_rest = False
+        self.on_news()
+
+    def _must_wait(self) -> bool:
+        """Only the start of a change waits, and not one that a reader's barrier is behind."""
+        if self._pace is None or not self._is_between_changes or self._flushed is not None:
+            return False
+        return not self.subscription.is_idle and self.subscription.view.error is None and self._pace.must_wait()
 
     def _may_start_stale(self, trouble: tuple[str, bool] | None) -> bool:
         if trouble is None:
@@ -98,7 +132,7 @@ class QuerySource:
 
     def _passed_barrier(self) -> int | None:
         if self._flushed is None and self._upstream.barriers_passed >= self._asked[0][1]:
-            self._flushed = self._asked.popleft()[0], self.subscription.view.version
+            self._flushed = self._asked.popleft()[0], self._table.version
             self.subscription.flush()
         if self._flushed is None or self._sent_version < self._flushed[1]:
             return None

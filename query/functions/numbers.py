@@ -7,7 +7,7 @@ from functools import partial
 from tickplant.query.coercion import constant_of, wide_decimal
 from tickplant.query.functions.invocation import Function, Invocation
 from tickplant.query.kernel.arithmetic import Comparison, Magnitude
-from tickplant.query.kernel.calls import UNARY_NAMES, Maths
+from tickplant.query.kernel.calls import UNARY_NAMES, Hash, Maths
 from tickplant.query.kernel.expression import Expression, Member, Not
 from tickplant.tuples import types
 from tickplant.tuples.convert import from_values
@@ -64,6 +64,7 @@ FUNCTIONS: dict[str, Function] = {
     "abs": lambda call: Magnitude(call.expect(1).number(0)),
     "ceil": partial(_to_whole, "ceil", ROUND_CEILING),
     "floor": partial(_to_whole, "floor", ROUND_FLOOR),
+    "hash": lambda call: Hash(call.expect(1).any(0)),
     "isinf": _is_infinite,
     "isnan": _is_nan,
     "notnan": lambda call: Not(_is_nan(call)),

@@ -1,13 +1,15 @@
-"""Functions of each row: those of the C library on doubles, any Python function, and the least or greatest value."""
+"""Functions of each row: those of the C library on doubles, any Python function, a hash, the least or greatest."""
 
 cimport cython
 from libc cimport math
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from tickplant.query.kernel.delta cimport Selection
 from tickplant.query.kernel.expression cimport Expression, evaluate_all, inherit_nulls
 from tickplant.query.kernel.keys cimport Keys, has_null
 from tickplant.query.kernel.ordering cimport Order
-from tickplant.tuples.column cimport IS_NULL, Column, double_at, filled_column
+from tickplant.tuples.column cimport DOUBLE, IS_NULL, Column, double_at, filled_column, wide_at
+from tickplant.tuples.text cimport text_data, text_size
 
 from tickplant.tuples import limits, types
 from tickplant.tuples.convert import from_values, to_values
@@ -77,17 +79,57 @@ cdef class Call(Expression):
         cdef list columns = [
             to_values(column, operand.type) for column, operand in zip(evaluate_all(self.operands, rows), self.operands)
         ]
-        cdef Py_ssize_t text_size = 0
+        cdef Py_ssize_t total_size = 0
         try:
             for arguments in zip(*columns):
                 results.append(result := None if None in arguments else self.function(*arguments))
                 if type(result) is str:
-                    text_size += len(result)
-                    if len(result) > MAX_TEXT or text_size > MAX_TEXT_PER_STEP:
+                    total_size += len(result)
+                    if len(result) > MAX_TEXT or total_size > MAX_TEXT_PER_STEP:
                         raise ValueError("the text is too long")
             return from_values(results, types.Field("", self.type))
         except (ValueError, OverflowError, RowError) as error:
             raise QueryError(f"{self.what}: {getattr(error, 'reason', error)}") from None
+
+
+@cython.final
+cdef class Hash(Expression):
+    """FNV-1a, mixed as in SplitMix64, less its lowest bit. Rules store these values, so they must never change."""
+
+    cdef Expression operand
+
+    def __init__(self, Expression operand not None):
+        super().__init__(types.LONG)
+        self.operand = operand
+
+    cdef Column evaluate(self, Selection rows):
+        cdef Column operand = self.operand.evaluate(rows), result = self.blank(rows.size)
+        cdef int64_t[2] words
+        cdef int64_t cell
+        cdef double number
+        cdef Py_ssize_t row
+        for row in range(rows.size):
+            cell = operand.cells.low[row]
+            if operand.cells.is_text:
+                result.cells.low[row] = hash_of(<const uint8_t*>text_data(cell), text_size(cell))
+                continue
+            words[0], words[1] = cell, <int64_t>(wide_at(&operand.cells, row) >> 64)
+            if operand.kind == DOUBLE:
+                number = double_at(&operand.cells, row)
+                words[0], words[1] = 0x7FF8000000000000LL if number != number else 0 if number == 0 else cell, 0
+            result.cells.low[row] = hash_of(<const uint8_t*>words, 16)
+        inherit_nulls(result, operand)
+        return result
+
+
+cdef int64_t hash_of(const uint8_t* data, Py_ssize_t size) noexcept:
+    cdef uint64_t state = 0xCBF29CE484222325ULL
+    cdef Py_ssize_t at
+    for at in range(size):
+        state = (state ^ data[at]) * 0x100000001B3ULL
+    state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9ULL
+    state = (state ^ state >> 27) * 0x94D049BB133111EBULL
+    return (state ^ state >> 31) >> 1
 
 
 @cython.final

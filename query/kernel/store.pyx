@@ -47,16 +47,28 @@ cdef class Store:
 
     cpdef Indices upsert(self, list columns):
         """An omitted cell keeps the stored value. Returns each row's slot."""
-        cdef Py_ssize_t i, count = check_batch(columns, self.columns)
-        cdef Indices slots
-        if self.index is None:
-            slots = new_indices(count)
-            for i in range(count):
-                push(slots, self.allocate())
-        else:
-            slots = self.locate([columns[index] for index in self.key])
+        cdef Indices slots = slots_for(self, columns)
         self.write(slots, columns)
         return slots
+
+    def upsert_noting(self, list columns, Indices fresh not None):
+        """Also adds to `fresh` the slots that held no row."""
+        cdef Indices slots = slots_for(self, columns)
+        cdef Py_ssize_t i
+        for i in range(slots.size):
+            if not self.is_live(slots.items[i]):
+                push(fresh, slots.items[i])
+        self.write(slots, columns)
+        return slots
+
+    def replace(self, list columns):
+        """An upsert of rows as they were once stored, in which a null is always a null."""
+        cdef bint null_keeps_value = self.null_keeps_value
+        self.null_keeps_value = False
+        try:
+            return self.upsert(columns)
+        finally:
+            self.null_keeps_value = null_keeps_value
 
     cdef int write(self, Indices slots, list columns) except -1:
         cdef Indices fresh = new_indices(0)
@@ -241,6 +253,16 @@ cdef Py_ssize_t check_batch(list given, list stored) except -1:
         if column is None or column.kind != model.kind or column.size != (<Column>given[0]).size:
             raise TypeError(f"column {index} is of the wrong type or size")
     return (<Column>given[0]).size
+
+
+cdef Indices slots_for(Store store, list columns):
+    cdef Py_ssize_t i, count = check_batch(columns, store.columns)
+    if store.index is not None:
+        return store.locate([columns[index] for index in store.key])
+    cdef Indices slots = new_indices(count)
+    for i in range(count):
+        push(slots, store.allocate())
+    return slots
 
 
 cdef int write_partial(Column target, Indices slots, Indices fresh, Column source, uint8_t keep_from) except -1:

@@ -62,7 +62,9 @@ class Node:
         self.inputs, self.now = inputs, 0
         relations = [each.relation for each in inputs]
         self._new = lambda: (
-            PlainEngine(relations[0], keep) if sql is None else DerivedEngine(Recipe(sql, relations, **settings), 0)
+            PlainEngine(relations[0], keep, settings)
+            if sql is None
+            else DerivedEngine(Recipe(sql, relations, **settings), 0)
         )
         self.engine = self._new()
         self.relation = Relation(self.engine.table.layout)
