@@ -16,15 +16,23 @@ from tickplant.tuples.encoding import encode
 from tickplant.tuples.inputs import to_pieces
 from tickplant.tuples.types import parse_fields
 
+_KEY = (0, 1)
+
+
+def new_table(**settings: object) -> PlainEngine:
+    return PlainEngine(Relation(stored_layout(parse_fields(FIELDS), _KEY), is_stream=True), None, settings)
+
+
+def encoded_batches(workload: Workload, quotes: pa.Table, batch_size: int) -> list[tuple[int, bytes]]:
+    """Each with the number of its first row. The first fills the table."""
+    whole = _join(list(to_pieces(quotes.drop_columns("k"), parse_fields(FIELDS), _KEY)))
+    cuts = [0, *range(workload.keys, len(quotes), batch_size), len(quotes)]
+    return [(start, encode(whole, start, stop)) for start, stop in pairwise(cuts)]
+
 
 def measure(workload: Workload, quotes: pa.Table, batch_size: int) -> float:
     """Rows a second."""
-    fields, key = parse_fields(FIELDS), (0, 1)
-    whole = _join(list(to_pieces(quotes.drop_columns("k"), fields, key)))
-    cuts = [0, *range(workload.keys, len(quotes), batch_size), len(quotes)]
-    batches = [(start, encode(whole, start, stop)) for start, stop in pairwise(cuts)]
-    del whole
-    engine = PlainEngine(Relation(stored_layout(fields, key), is_stream=True))
+    fields, batches, engine = parse_fields(FIELDS), encoded_batches(workload, quotes, batch_size), new_table()
     table = engine.table
     subscriptions = [table.subscribe(query, {}, 0) for query in QUERIES]
     mirrors = [Mirror(each.view.layout) for each in subscriptions]
