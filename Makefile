@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-FOLDERS := api actors client node project query storage supervision transport tuples
+FOLDERS := api actors client examples/demo node project query storage supervision transport tuples
 # Python files are linked into the install, so only a new file or a change to compiled code needs another.
 BUILD_INPUTS := setup.cfg setup.py $(shell find $(FOLDERS) -name '*.pyx' -o -name '*.pxd' -o -type d ! -name __pycache__)
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --config-settings editable_mode=strict

@@ -8,9 +8,11 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from typing import Any
 
 from tickplant.client.plant import Plant
+from tickplant.project.specs import column_names
 from tickplant.supervision.host import refuse_while_importing
 from tickplant.transport.link import DEFAULT_TIMEOUT_SECONDS
 from tickplant.tuples.errors import ActorError, UnavailableError, error_from_wire
@@ -19,19 +21,26 @@ _STOP_SECONDS = 60
 
 
 def start(
+    project: str | os.PathLike[str] | None = None,
     *,
     data: str | os.PathLike[str] | None = None,
     port: int = 0,
     log_level: str = "warning",
     timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    discard: Sequence[str] | str = (),
 ) -> "EmbeddedPlant":
-    """Starts a node on a free port and connects to it. With no `data` folder, nothing is kept after it closes."""
+    """Starts a node on a free port and connects to it. With no `data` folder, nothing is kept after it closes.
+
+    It runs the project, if one is given, but takes no data folder or port from it. `discard` is as in `reload`.
+    """
     refuse_while_importing("tickplant.start()")
-    return EmbeddedPlant(data, port, log_level, timeout)
+    folder = None if project is None else os.path.abspath(os.path.expanduser(project))
+    given = {"host": "127.0.0.1", "port": port, "log_level": log_level}
+    return EmbeddedPlant(data, {"given": given, "project": folder, "discard": column_names(discard)}, timeout)
 
 
 class EmbeddedPlant(Plant):
-    def __init__(self, data: str | os.PathLike[str] | None, port: int, log_level: str, timeout: float) -> None:
+    def __init__(self, data: str | os.PathLike[str] | None, settings: dict[str, Any], timeout: float) -> None:
         self._scratch = tempfile.mkdtemp(prefix="tickplant-data-") if data is None else None
         self._secret = os.urandom(16).hex()
         self._owner = os.getpid()
@@ -43,9 +52,9 @@ class EmbeddedPlant(Plant):
             )
         self.pid = self._node.pid
         """The node's process."""
-        folder = os.path.expanduser(self._scratch if data is None else data)  # type: ignore[arg-type]
+        settings["given"]["data"] = os.path.expanduser(self._scratch if data is None else data)  # type: ignore[arg-type]
         try:
-            super().__init__(self._await_ready({"data": folder, "port": port, "log_level": log_level}), timeout)
+            super().__init__(self._await_ready(settings), timeout)
         except BaseException:
             self._stop_node()
             raise

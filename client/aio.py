@@ -262,6 +262,7 @@ class AsyncPlant(_Closing):
     create_stream = _awaitable(Plant.create_stream)
     create_table = _awaitable(Plant.create_table)  # type: ignore[arg-type]  # mypy fears a setting named "self".
     drop = _awaitable(Plant.drop)
+    reload = _awaitable(Plant.reload)
     describe = _awaitable(Plant.describe)
 
     spawn = _awaitable(Plant.spawn)

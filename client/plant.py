@@ -6,7 +6,6 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict
 from datetime import timedelta
 from functools import lru_cache
 from typing import Any, Self, TypeVar
@@ -19,7 +18,7 @@ from tickplant.client.result import Result
 from tickplant.client.subscriptions import Follow, Live
 from tickplant.client.wire import Wire
 from tickplant.client.writer import Writer
-from tickplant.project.specs import StreamSpec, column_names, to_seconds
+from tickplant.project.specs import column_names
 from tickplant.storage.record import RecordKind
 from tickplant.supervision.actor import ProcessActor
 from tickplant.supervision.host import refuse_while_importing
@@ -31,12 +30,10 @@ from tickplant.transport.sockets import DEFAULT_URL, parse_url
 from tickplant.transport.values import pack_value
 from tickplant.tuples.errors import (
     ActorError,
-    DefinitionError,
     NotFoundError,
     QueryError,
     UnavailableError,
     WriteError,
-    suggest,
 )
 from tickplant.tuples.limits import MAX_RESULT_ROWS
 
@@ -84,8 +81,9 @@ class Plant:
         null_keeps_value: bool = False,
     ) -> None:
         """Creating what exists with the same definition does nothing."""
-        spec = StreamSpec(name, fields, key, time, symbol, fsync, retain_for, retain_bytes, null_keeps_value)  # type: ignore[arg-type]
-        self._call("create_stream", spec=asdict(spec))
+        shape = {"fields": fields, "key": column_names(key), "time": time, "symbol": symbol}
+        storing = {"fsync": fsync, "retain_for": retain_for, "retain_bytes": retain_bytes}
+        self._define("create_stream", name, {**shape, **storing, "null_keeps_value": null_keeps_value})
 
     def create_table(
         self,
@@ -101,35 +99,25 @@ class Plant:
     ) -> None:
         """From fields, an existing stream or a query.
 
-        With fields it gets a stream of the same name, and takes the settings of `create_stream`. With a query it takes
-        `lateness`, and `time`, the column that `keep_for` goes by.
+        With fields it gets a stream of the same name, and takes the settings of `create_stream`. docs/settings.md lists
+        the others.
         """
-        if sum(each is not None for each in (fields, stream, query)) != 1:
-            raise DefinitionError("give a table one of: its fields, the stream= that it follows, or a query=")
-        if query is not None and key is not None:
-            raise DefinitionError("a table made by a query has that query's key: what it groups by, or its source's")
-        allowed = [*StreamSpec.__dataclass_fields__][3:] if fields is not None else ["time", "lateness"] * bool(query)
-        own = ["indices", "publish_interval", "description"] + ["insert_rules", "update_rules"] * (query is None)
-        own_settings = {setting: settings.pop(setting) for setting in own if setting in settings}
-        for setting in settings.keys() - allowed:
-            raise DefinitionError(
-                f"this table has no setting {setting!r}{suggest(setting, [*allowed, 'keep_rows', 'keep_for'])}"
-            )
-        keep = {"keep_rows": keep_rows, "keep_for": to_seconds("keep_for", keep_for), **own_settings}
-        if "lateness" in settings:
-            settings["lateness"] = to_seconds("lateness", settings["lateness"], may_be_zero=True)
-        if query is not None:
-            self._call("create_derived", name=name, query=query, **keep, **settings)
-        elif stream is not None:
-            self._call("create_table", name=name, stream=stream, key=None if key is None else column_names(key), **keep)
-        else:
-            spec = StreamSpec(name, fields, key, **settings)  # type: ignore[arg-type]
-            self._call("create_table", name=name, stream=asdict(spec), key=None, **keep)
+        settings |= {"fields": fields, "stream": stream, "query": query, "keep_rows": keep_rows, "keep_for": keep_for}
+        settings["key"] = None if key is None else column_names(key)
+        self._define("create_table", name, settings)
 
     def drop(self, name: str) -> None:
         """Removes a table with its own stream, a stream with all its rows, or a spawned actor."""
         self._call("drop", name=name)
         self._close_idle()
+
+    def reload(self, *, discard: Sequence[str] | str = ()) -> dict[str, list[str]]:
+        """Applies the edits to the node's project, or raises an error that lists their faults and changes nothing.
+
+        An edit that would lose stored rows is refused, unless `discard` names their stream or table. Returns the lists
+        `compiled`, `started`, `restarted`, `stopped`, `warnings` and `failures`.
+        """
+        return dict(self._call("reload", discard=column_names(discard)))
 
     def describe(self, name: str | None = None) -> Any:
         """The definition of a table or stream as a dict, or with no name a list of them all."""
@@ -348,6 +336,12 @@ class Plant:
 
     def _call(self, method: str, /, **arguments: Any) -> Any:
         return call_node(self._checked_url(), self._timeout, method, **arguments)
+
+    def _define(self, method: str, name: str, settings: dict[str, Any]) -> None:
+        """The node checks them, as it does a project's."""
+        spans = {each: span.total_seconds() for each, span in settings.items() if isinstance(span, timedelta)}
+        given = {each: value for each, value in (settings | spans).items() if value is not None}
+        self._call(method, name=name, settings=given)
 
     def _route(self, sql: str) -> Route:
         if not isinstance(sql, str):

@@ -25,4 +25,4 @@ except Error as error:
 finally:
     # An owner that was killed cannot do it.
     if is_scratch:
-        shutil.rmtree(settings["data"], ignore_errors=True)
+        shutil.rmtree(settings["given"]["data"], ignore_errors=True)

@@ -1,101 +1,66 @@
 """The streams and tables that a data folder holds, and where their files are."""
 
-from __future__ import annotations
-
 import json
 import shutil
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
+from tickplant.node.contents import Contents, Entry
 from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
 from tickplant.storage.files import NO_ROOM, make_folder, unfinished, write_whole
 from tickplant.storage.log import Log
-from tickplant.storage.state import new_identity
 from tickplant.tuples.errors import DamageError, DiskFullError, Error
 
 FORMAT_VERSION = 1
 
-Spec = TypeVar("Spec", bound=StreamSpec | TableSpec | DerivedSpec)
+# What is stored of an entry beside its spec, and what its absence means.
+_ENTRY_KEYS = {"origin": None, "created": None, "revision": 0}
 
 
-@dataclass
-class Entry(Generic[Spec]):
-    """The identity is new each time that the name is created."""
-
-    identity: str
-    spec: Spec
-
-    @property
-    def file_name(self) -> str:
-        return f"{self.spec.name[:40]}-{self.identity}"
-
-
-class Catalogue:
+class Catalogue(Contents):
     """A change is on disk before it is in memory. It deletes only files that it has recorded as dropped."""
 
     def __init__(self, folder: Path) -> None:
+        super().__init__()
         self._folder = folder
         self._path = folder / "catalogue.json"
-        self.streams: dict[str, Entry[StreamSpec]] = {}
-        self.tables: dict[str, Entry[TableSpec | DerivedSpec]] = {}
+        self.cache_path = folder / "tables" / "compiled.cache"
         self._dropped: list[str] = []
         if self._path.exists():
             self._load()
         elif any(folder.glob("streams/*/*.log")):
             raise DamageError(f"{self._path} is missing, though {folder} holds streams; restore it from a copy")
         else:
-            self._save(self.streams, self.tables, [])
+            self._save(self, [])
         make_folder(folder / "tables")
         for path in list(self._dropped):
             self.delete_files(path)
-
-    def entry(self, actor: str) -> Entry[Any]:
-        kind, _, name = actor.partition("/")
-        return self.streams[name] if kind == "stream" else self.tables[name]
-
-    def upstream_of(self, name: str) -> set[str]:
-        """The names of all that a derived table is made from, at any remove."""
-        found, waiting = set[str](), [name]
-        while waiting:
-            table = self.tables.get(waiting.pop())
-            more = set(getattr(table and table.spec, "sources", ())) - found
-            found |= more
-            waiting += more
-        return found
-
-    def roots_of(self, table: str) -> set[str]:
-        """The actors of the streams that a table's rows come from."""
-        tables = [self.tables[each].spec for each in {table, *self.upstream_of(table)} if each in self.tables]
-        return {actor for each in tables for actor in each.inputs if actor.startswith("stream/")}
 
     def stream_path(self, entry: Entry[StreamSpec]) -> Path:
         return self._folder / "streams" / entry.file_name
 
     def checkpoint_path(self, entry: Entry[TableSpec | DerivedSpec]) -> Path:
-        return self._folder / "tables" / f"{entry.file_name}.checkpoint"
+        return self._folder / "tables" / f"{entry.file_name}{f'.{entry.revision}' * bool(entry.revision)}.checkpoint"
 
-    def add(self, stream: StreamSpec | None, table: TableSpec | DerivedSpec | None) -> None:
-        streams, tables = dict(self.streams), dict(self.tables)
-        if stream is not None:
-            entry = streams[stream.name] = Entry(new_identity(), stream)
-            # The log comes first, so that a stream whose log is missing has lost it, and is not merely new.
-            try:
-                Log.create(self.stream_path(entry), entry.identity, stream.schema())
-            except OSError as error:
+    def become(self, new: Contents) -> list[str]:
+        """All at once or not at all. Returns what to give to `delete_files` once its actors have stopped."""
+        if self._listed(new) == self._listed(self):
+            # A node must start on a full disk.
+            self.streams, self.tables = new.streams, new.tables
+            return []
+        had = self._paths(self)
+        made = [entry for entry in new.streams.values() if self.stream_path(entry) not in had]
+        # The logs come first, so that a stream whose log is missing has lost it, and is not merely new.
+        try:
+            for entry in made:
+                Log.create(self.stream_path(entry), entry.identity, entry.spec.schema())
+        except OSError as error:
+            for entry in made:
                 shutil.rmtree(self.stream_path(entry), ignore_errors=True)
-                raise self._cannot_write(error) from None
-        if table is not None:
-            tables[table.name] = Entry(new_identity(), table)
-        self._save(streams, tables, self._dropped)
-
-    def remove(self, stream: str | None, table: str | None) -> list[str]:
-        """Returns what to give to `delete_files` once the actors have stopped."""
-        streams, tables = dict(self.streams), dict(self.tables)
-        paths = [self.stream_path(streams.pop(stream))] if stream is not None else []
-        paths += [self.checkpoint_path(tables.pop(table))] if table is not None else []
-        dropped = [str(path.relative_to(self._folder)) for path in paths]
-        self._save(streams, tables, self._dropped + dropped)
+            raise self._cannot_write(error) from None
+        dropped = sorted(str(path.relative_to(self._folder)) for path in had - self._paths(new))
+        self._save(new, self._dropped + dropped)
         return dropped
 
     def delete_files(self, dropped: str) -> None:
@@ -107,15 +72,20 @@ class Catalogue:
             unfinished(self._folder / kind / name).unlink(missing_ok=True)
         self._dropped.remove(dropped)
 
+    def _paths(self, contents: Contents) -> set[Path]:
+        return {*map(self.stream_path, contents.streams.values()), *map(self.checkpoint_path, contents.tables.values())}
+
     def _load(self) -> None:
+        def entry(kind: type, stored: dict[str, Any]) -> Entry[Any]:
+            own = {key: stored.pop(key, default) for key, default in _ENTRY_KEYS.items()}
+            return Entry(identity=stored.pop("identity"), spec=kind(**stored), **own)
+
         try:
             stored = json.loads(self._path.read_text("utf-8"))
             if (version := stored["format"]) == FORMAT_VERSION:
-                self.streams = {
-                    each["name"]: Entry(each.pop("identity"), StreamSpec(**each)) for each in stored["streams"]
-                }
+                self.streams = {each["name"]: entry(StreamSpec, each) for each in stored["streams"]}
                 self.tables = {
-                    each["name"]: Entry(each.pop("identity"), (DerivedSpec if "query" in each else TableSpec)(**each))
+                    each["name"]: entry(DerivedSpec if "query" in each else TableSpec, each)
                     for each in stored["tables"]
                 }
                 self._dropped = list(stored["dropped"])
@@ -124,21 +94,23 @@ class Catalogue:
         if version != FORMAT_VERSION:
             raise DamageError(f"{self._path} has format version {version}, which needs a newer tickplant")
 
-    def _save(
-        self,
-        streams: dict[str, Entry[StreamSpec]],
-        tables: dict[str, Entry[TableSpec | DerivedSpec]],
-        dropped: list[str],
-    ) -> None:
-        def listed(entries: dict[str, Entry[Any]]) -> list[dict[str, Any]]:
-            return [{"identity": entry.identity, **asdict(entry.spec)} for entry in entries.values()]
+    @staticmethod
+    def _listed(contents: Contents) -> dict[str, list[dict[str, Any]]]:
+        def stored(entry: Entry[Any]) -> dict[str, Any]:
+            return {key: getattr(entry, key) for key in ("identity", *_ENTRY_KEYS)} | asdict(entry.spec)
 
-        stored = {"format": FORMAT_VERSION, "streams": listed(streams), "tables": listed(tables), "dropped": dropped}
+        return {
+            "streams": list(map(stored, contents.streams.values())),
+            "tables": list(map(stored, contents.tables.values())),
+        }
+
+    def _save(self, contents: Contents, dropped: list[str]) -> None:
+        stored = {"format": FORMAT_VERSION, **self._listed(contents), "dropped": dropped}
         try:
             write_whole(self._path, json.dumps(stored, indent=1).encode())
         except OSError as error:
             raise self._cannot_write(error) from None
-        self.streams, self.tables, self._dropped = streams, tables, dropped
+        self.streams, self.tables, self._dropped = contents.streams, contents.tables, dropped
 
     def _cannot_write(self, error: OSError) -> Error:
         return (DiskFullError if error.errno in NO_ROOM else Error)(f"cannot write in {self._folder}: {error.strerror}")

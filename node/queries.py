@@ -1,10 +1,13 @@
 """Processes for the queries that no table can answer alone. Readers of the same live query share one."""
 
+from collections.abc import Collection
 from itertools import count
+from time import time_ns
 from typing import Any
 
 from tickplant.node.inputs import Inputs
 from tickplant.node.pending import is_down
+from tickplant.query.compiling import new_engine, with_parsed
 from tickplant.supervision.directory import Directory
 from tickplant.supervision.specs import ChildSpec, Restart
 from tickplant.supervision.tree import Worker
@@ -23,6 +26,7 @@ class Queries:
     def __init__(self, inputs: Inputs, directory: Directory, reactor: Reactor) -> None:
         self._inputs, self._directory, self._reactor = inputs, directory, reactor
         self._workers: dict[bytes, Worker] = {}
+        self._reads: dict[Worker, list[str]] = {}
         self._numbers = count(1)
 
     def actor_for(self, hello: dict[str, Any]) -> str:
@@ -30,15 +34,13 @@ class Queries:
         if table := self._inputs.table_for(sql):  # type: ignore[arg-type]
             return table
         actors = self._inputs.resolve(str(sql))
-        inputs = self._inputs.describe(actors)
-        settings = self._inputs.with_parsed(
-            {"sql": sql, "once": bool(hello["once"]), "max_rows": int(hello["max_rows"])}
-        )
+        inputs = self._inputs.to_wire(actors, relations := [self._inputs.relation(each) for each in actors])
+        settings = with_parsed({"sql": sql, "once": bool(hello["once"]), "max_rows": int(hello["max_rows"])})
         arguments = pack_value([["+".join(each[1] for each in inputs), inputs, settings, hello["params"]], {}])
         key = arguments + bytes(hello["ticket"])
         worker = self._workers.get(key)
         if worker is None or tree.by_name.get(worker.name) is not worker or worker.state in ("stopping", "stopped"):
-            self._inputs.check(actors, settings | {"parameters": dict(unpack_value(hello["params"]))})
+            new_engine(relations, settings | {"parameters": dict(unpack_value(hello["params"]))}, time_ns())
             if len(self._workers) >= MAX_QUERY_PROCESSES:
                 raise QueryError(
                     f"{MAX_QUERY_PROCESSES} joins and queries on streams are running already; "
@@ -46,9 +48,16 @@ class Queries:
                 )
             spec = ChildSpec(QUERY_ACTOR, arguments, Restart.TRANSIENT)
             worker = self._workers[key] = Worker(f"query/{next(self._numbers)}", spec)
+            self._reads[worker] = actors
             tree.add(worker)
             self._directory.when(lambda: self._has_ended(key, worker))
         return worker.name
+
+    def end_those_on(self, actors: Collection[str]) -> None:
+        """Their readers ask again, and so get a process that is planned for the new definitions."""
+        for worker, inputs in self._reads.items():
+            if any(each in actors for each in inputs):
+                self._directory.tree.stop(worker)
 
     def _has_ended(self, key: bytes, worker: Worker) -> bool:
         def forget() -> None:
@@ -60,6 +69,7 @@ class Queries:
 
         if worker.state not in ("stopped", "failed"):
             return False
+        del self._reads[worker]
         self._reactor.after(_FAILED_SECONDS if worker.has_failed else 0, forget)
         return True
 

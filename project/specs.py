@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -31,9 +31,10 @@ def column_names(names: Sequence[str] | str | None) -> list[str]:
     """From a list, or from one text with commas."""
     if isinstance(names, str):
         return [name.strip() for name in names.split(",") if name.strip()]
-    if not isinstance(names, list | tuple | None) or not all(isinstance(name, str) for name in names or ()):
+    listed = list(names) if isinstance(names, Iterable) else [] if names is None else [names]
+    if not all(isinstance(name, str) for name in listed):
         raise DefinitionError(f"expected a list of names; got {names!r}")
-    return list(names or ())
+    return listed
 
 
 def to_seconds(setting: str, given: object, may_be_zero: bool = False) -> float | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tickplant.query.syntax import Item, Select, Term, call
+from tickplant.tuples.errors import QueryError, suggest
 from tickplant.tuples.types import DOUBLE, Field, Type
 
 
@@ -16,6 +17,21 @@ def conform(select: Select, fields: Sequence[Field]) -> Select:
         return Item(call("cast", term, Term("string", str(field.type)), at=term.at), field.name, has_alias=True)
 
     return replace(select, items=tuple(map(item_for, fields)))
+
+
+def check_declared(found: Sequence[Field], declared: Sequence[Field]) -> None:
+    """Raises one error that names every column of the query that does not fit."""
+    types, faults = {field.name: field.type for field in declared}, []
+    for field in found:
+        if field.name not in types:
+            faults.append(f"the table has no field {field.name!r} for AS to name{suggest(field.name, types)}")
+        elif not fits(field.type, wanted := types[field.name]):
+            faults.append(
+                f"{field.name} is declared as {wanted}, and its value is of type {field.type}; "
+                f"change the field's type, or write CAST(... AS {wanted})"
+            )
+    if faults:
+        raise QueryError("\n".join(faults))
 
 
 def fits(found: Type, declared: Type) -> bool:

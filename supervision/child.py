@@ -23,7 +23,7 @@ import msgpack
 from tickplant.supervision import host
 from tickplant.supervision.actor import ProcessActor
 from tickplant.supervision.control import Channel, Pulse
-from tickplant.supervision.logs import log_as
+from tickplant.supervision.logs import keep_secret, log_as, without_secrets
 from tickplant.supervision.specs import Ending
 from tickplant.transport.background import finish_calls
 from tickplant.transport.values import SCRIPT_MODULE, unpack_value
@@ -47,6 +47,7 @@ def run_child(control_end: int, lifeline: int, pulse: int, orders_file: int) -> 
         orders = msgpack.unpackb(os.pread(orders_file, os.fstat(orders_file).st_size, 0))
         os.close(orders_file)
         log_as(orders["name"], orders["log_level"])
+        keep_secret(orders["secrets"])
         _run(orders, Channel(socket.socket(fileno=control_end)), Pulse(pulse))
         code = 0
     except BaseException:
@@ -90,8 +91,8 @@ def _run(orders: dict[str, Any], control: Channel, pulse: Pulse) -> None:
         hopeless = isinstance(failure, DamageError) or (orders["is_first"] and this.actor is None)
         ending = Ending.RECONNECT if isinstance(failure, ReconnectError) else Ending.FATAL if hopeless else Ending.CRASH
         text = str(failure) if isinstance(failure, Error) else f"{type(failure).__name__}: {failure}"
-        trace = "" if isinstance(failure, Error) else "".join(traceback.format_exception(failure))[-20_000:]
-        control.send("ending", ending.value, text[:2000], trace)
+        trace = "" if isinstance(failure, Error) else "".join(traceback.format_exception(failure))
+        control.send("ending", ending.value, without_secrets(text)[:2000], without_secrets(trace)[-20_000:])
     this.close()
     finish_calls()
 

@@ -96,6 +96,7 @@ class Directory:
             "arguments": spec.arguments,
             "search_path": spec.search_path,
             "script": spec.script,
+            "secrets": spec.secrets,
             "log_level": worker.log_level or self._log_level,
             "is_first": worker.launches == 1,
             "url": self._url,

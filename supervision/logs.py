@@ -1,9 +1,12 @@
 """Logging in a node's processes. They share standard error, so every line says whose it is."""
 
+import json
 import logging
 import sys
 import threading
 import time
+from collections.abc import Iterable
+from urllib.parse import quote
 
 from tickplant.transport.server import TRACE
 from tickplant.tuples.errors import DefinitionError, suggest
@@ -17,12 +20,26 @@ LEVELS = {
     "trace": TRACE,
 }
 
+_secrets: list[str] = []
+
 
 def parse_level(level: str) -> str:
     name = "warning" if str(level).lower() == "warn" else str(level).lower()
     if name not in LEVELS:
         raise DefinitionError(f"there is no log level {level!r}{suggest(level, LEVELS)}")
     return name
+
+
+def keep_secret(texts: Iterable[str]) -> None:
+    """Also as `repr`, JSON and a URL spell them. The longest go first, since one may hold another."""
+    spellings = {each for text in texts for each in (text, repr(text)[1:-1], json.dumps(text)[1:-1], quote(text, ""))}
+    _secrets[:] = sorted(filter(None, spellings), key=len, reverse=True)
+
+
+def without_secrets(text: str) -> str:
+    for secret in _secrets:
+        text = text.replace(secret, "***")
+    return text
 
 
 class _ActorFormatter(logging.Formatter):
@@ -35,7 +52,7 @@ class _ActorFormatter(logging.Formatter):
         prefix = (
             f"{stamp}.{int(record.msecs):03}Z {record.levelname:<7} {getattr(record, 'tickplant_actor', self._actor)} "
         )
-        return "\n".join(prefix + line for line in super().format(record).splitlines() or [""])
+        return "\n".join(prefix + line for line in without_secrets(super().format(record)).splitlines() or [""])
 
 
 def log_as(actor: str, level: str) -> None:

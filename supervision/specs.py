@@ -65,13 +65,17 @@ class ChildSpec:
     # As `module:Class`.
     actor_class: str
     # The packed positional and keyword arguments.
-    arguments: bytes
+    arguments: bytes = field(repr=False)
     restart: Restart = Restart.PERMANENT
     reconnect_interval: float = 1
     hang_timeout: float = 10
     log_level: str | None = None
     search_path: list[str] = field(default_factory=list, compare=False)
     script: str | None = None
+    # Texts that are never shown in its log or its status.
+    secrets: list[str] = field(default_factory=list, repr=False)
+    # Of the files that it was defined from, so that an edit to them makes this another spec.
+    fingerprint: bytes = b""
 
     def __post_init__(self) -> None:
         self.restart = _choose(Restart, self.restart)

@@ -135,6 +135,11 @@ class Tree:
         for worker in child.workers():
             worker.is_wanted, worker.is_doomed, worker.down_since = False, worker.phase is not None, None
 
+    def redefine(self, worker: Worker, spec: ChildSpec) -> None:
+        worker.spec, worker.restart, worker.log_level, worker.error = spec, spec.restart, spec.log_level, None
+        self.stop(worker)
+        self.start(worker)
+
     def close(self, rank: Callable[[Child], int] = lambda child: 0) -> None:
         """Stops everything: the highest rank first, and within a rank the youngest first."""
         self.is_closing = True

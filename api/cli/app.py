@@ -9,13 +9,16 @@ from typing import Annotated
 
 import typer
 
-from tickplant.cli import control, demo, load, query, run, tail
+from tickplant.cli import control, demo, load, project, query, run, tail
 from tickplant.tuples.errors import Error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 _COMMANDS: list[Callable[..., None]] = [
     demo.demo,
+    project.init,
+    project.check,
     run.run,
+    project.reload,
     load.load,
     query.query,
     tail.tail,

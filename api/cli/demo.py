@@ -1,23 +1,21 @@
 """`tickplant demo`."""
 
 import sys
+from pathlib import Path
 from time import monotonic
 from typing import Annotated
 
 import typer
 from rich.console import RenderableType
 
-from tickplant.actors.simulated_desk import FIELDS, KEY, SimulatedDesk
 from tickplant.cli.options import Format
 from tickplant.cli.output import Printer, as_rich_table
 from tickplant.cli.query import redraw
 from tickplant.client.subscriptions import Live
 from tickplant.embedded import start
 
-_BEST_PRICES = """
-SELECT symbol, max(bid) AS bid, min(ask) AS ask, min(ask) - max(bid) AS spread, count() AS venues, max(time) AS time
-FROM Quotes GROUP BY symbol
-"""
+# examples/demo, as it is installed.
+_PROJECT = Path(__file__).parent.parent / "demo"
 
 
 def demo(
@@ -25,14 +23,12 @@ def demo(
 ) -> None:
     """Run a simulated FX desk, and show its best prices live."""
     seconds = float("inf") if duration is None else duration
-    with start() as plant:
-        plant.create_table("Quotes", FIELDS, KEY, retain_bytes=64 << 20)
-        plant.spawn(SimulatedDesk, name="desk", args=["Quotes"], restart="permanent")
+    with start(_PROJECT) as plant:
         print(
             f"Simulated quotes, until Ctrl-C. In another terminal, try: {sys.argv[0]} status --url {plant.url}",
             file=sys.stderr,
         )
-        with plant.live(_BEST_PRICES) as live:
+        with plant.live("SELECT * FROM Best") as live:
             if sys.stdout.isatty():
                 redraw(live, _draw, seconds)
             else:

@@ -23,3 +23,7 @@ GuardFormulas = Annotated[
     bool,
     typer.Option(help="In CSV, put an apostrophe before text that a spreadsheet would run as a formula."),
 ]
+Discard = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Delete this table's or stream's rows if the project cannot keep them."),
+]

@@ -4,10 +4,7 @@ import random
 from decimal import Decimal
 from time import time_ns
 
-from tickplant.client.actor import Actor
-
-FIELDS = ["symbol string", "venue string", "bid decimal(5)", "ask decimal(5)", "size long", "time timestamp"]
-KEY = ["symbol", "venue"]
+import tickplant
 
 # Each pair's opening price in ticks, and the places of a tick.
 _PAIRS = {
@@ -23,7 +20,7 @@ _VENUES = ("Alpha", "Bravo", "Charlie", "Delta", "Echo")
 _QUOTE_SECONDS = 0.02
 
 
-class SimulatedDesk(Actor):
+class SimulatedDesk(tickplant.Actor):
     def __init__(self, table: str) -> None:
         super().__init__()
         self._writer = self.plant.writer(table)

@@ -1,0 +1,68 @@
+"""A set of streams and tables, and how they depend on each other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from time import time_ns
+from typing import Any, Generic, TypeVar
+
+from tickplant.node.compiler import Compiled
+from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
+from tickplant.storage.state import new_identity
+
+Spec = TypeVar("Spec", bound=StreamSpec | TableSpec | DerivedSpec)
+
+
+@dataclass
+class Entry(Generic[Spec]):
+    spec: Spec
+    # The project's file that defines it, unless it was made at run time.
+    origin: str | None = None
+    # New each time that the name is created, or is defined so that its stored state no longer serves.
+    identity: str = field(default_factory=new_identity)
+    created: int | None = field(default_factory=time_ns)
+    # Counts the edits that a table's identity has outlived, and its checkpoint has not.
+    revision: int = 0
+    compiled: Compiled | None = None
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.spec.name[:40]}-{self.identity}"
+
+
+@dataclass
+class Contents:
+    """Each table comes after those that it is made from."""
+
+    streams: dict[str, Entry[StreamSpec]] = field(default_factory=dict)
+    tables: dict[str, Entry[TableSpec | DerivedSpec]] = field(default_factory=dict)
+
+    def copy(self) -> Contents:
+        return Contents(dict(self.streams), dict(self.tables))
+
+    def by_actor(self) -> dict[str, Entry[Any]]:
+        streams: dict[str, Entry[Any]] = {f"stream/{name}": entry for name, entry in self.streams.items()}
+        return streams | {f"table/{name}": entry for name, entry in self.tables.items()}
+
+    def find(self, actor: str) -> Entry[Any] | None:
+        kind, _, name = actor.partition("/")
+        return self.streams.get(name) if kind == "stream" else self.tables.get(name) if kind == "table" else None
+
+    def upstream_of(self, name: str) -> set[str]:
+        """The names of all that a derived table is made from, at any remove."""
+        found, waiting = set[str](), [name]
+        while waiting:
+            table = self.tables.get(waiting.pop())
+            more = set(getattr(table and table.spec, "sources", ())) - found
+            found |= more
+            waiting += more
+        return found
+
+    def roots_of(self, table: str) -> set[str]:
+        """The actors of the streams that a table's rows come from."""
+        tables = [self.tables[each].spec for each in {table, *self.upstream_of(table)} if each in self.tables]
+        return {actor for each in tables for actor in each.inputs if actor.startswith("stream/")}
+
+    def streams_of(self, table: TableSpec | DerivedSpec) -> list[Entry[StreamSpec]]:
+        """Those that it follows itself."""
+        return [self.streams[each.partition("/")[2]] for each in table.inputs if each.startswith("stream/")]

@@ -1,0 +1,110 @@
+"""What the node answers: calls to itself, and where each actor is."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tickplant.node.catalogue import Catalogue
+from tickplant.node.compiler import Compiler
+from tickplant.node.definitions import Definitions
+from tickplant.node.inputs import Inputs
+from tickplant.node.operations import Operations
+from tickplant.node.pending import Pending, has_settled
+from tickplant.node.projects import Projects
+from tickplant.node.queries import Queries
+from tickplant.node.roster import Roster
+from tickplant.project.model import Project
+from tickplant.supervision.directory import Directory
+from tickplant.supervision.reports import report_sessions
+from tickplant.supervision.tree import Worker
+from tickplant.transport.call import Call, Callee
+from tickplant.transport.link import NODE, QUERIES
+from tickplant.transport.server import Handler, Server, Session
+from tickplant.tuples.errors import Error, NotFoundError, ProtocolError, UnavailableError
+
+# Other actors stop before these, however old they are, so that what they publish as they stop is stored.
+_STOPPING_RANK = {"table": -1, "stream": -2}
+_OF_DEFINITIONS = ("create_stream", "create_table", "drop", "describe", "route", "table_to_delete_from", "tables_of")
+_OF_OPERATIONS = ("spawn", "supervise", "lookup", "state", "start", "stop", "restart", "set_log_level", "status")
+_STARTING = ("spawn", "create_stream", "create_table", "reload")
+
+log = logging.getLogger(__name__)
+
+
+class Node:
+    def __init__(
+        self, directory: Directory, server: Server, catalogue: Catalogue, name: str, owner_secret: str | None
+    ) -> None:
+        self.directory = directory
+        self._inputs = inputs = Inputs(catalogue, Compiler(catalogue.cache_path))
+        self._roster = roster = Roster(catalogue, inputs, directory)
+        self._queries = Queries(inputs, directory, server.reactor)
+        self._projects = Projects(catalogue, inputs, roster, self._queries, directory)
+        definitions = Definitions(catalogue, inputs, roster, directory)
+        operations = Operations(directory, catalogue, name, owner_secret)
+        self._methods: dict[str, Callable[..., Any]] = {
+            "ping": lambda: None,
+            "sessions": lambda: report_sessions(server),
+            "reload": self._projects.reload,
+            **{each: getattr(definitions, each) for each in _OF_DEFINITIONS},
+            **{each: getattr(operations, each) for each in _OF_OPERATIONS},
+        }
+
+    def start(self, project: Project | None, discard: Sequence[str]) -> Pending:
+        """With no project, what an earlier one defined runs as it is, apart from its adapters and actors."""
+        if project is not None:
+            return self._projects.start(project, discard)
+        self._inputs.cache_compiled()
+        self._roster.run_what_is_new()
+        return Pending(lambda: all(map(has_settled, self.directory.tree.by_name.values())))
+
+    def close(self) -> None:
+        self.directory.tree.close(lambda child: _STOPPING_RANK.get(child.name.partition("/")[0], 0))
+        self.directory.advance()
+
+    def accept(self, session: Session, hello: dict[str, Any]) -> Handler | None:
+        if session.target == NODE and session.conversation == "call":
+            return Callee(session, self._on_call)
+        kind, _, name = session.target.partition("/")
+        target = f"stream/{self._inputs.stream_for(name).spec.name}" if kind == "stream" else session.target
+        if target == QUERIES:
+            if self.directory.tree.is_closing:
+                session.close(["retry", True])
+                return None
+            target = self._queries.actor_for(hello)
+        self._roster.run_on_demand(target)
+        worker = self.directory.find(target)
+        if not isinstance(worker, Worker):
+            raise NotFoundError(f"{target} is a supervisor, and takes no messages")
+        self.directory.route(session, worker)
+        return None
+
+    def _on_call(self, call: Call) -> None:
+        def begin() -> Any:
+            method, arguments = call.unpack()
+            if method not in self._methods:
+                raise ProtocolError(f"this node has no method {method!r}; upgrade it")
+            if self.directory.tree.is_closing and method in _STARTING:
+                raise UnavailableError("the node is stopping")
+            return self._methods[method](**arguments)
+
+        self._answer(call, begin)
+
+    def _answer(self, call: Call, step: Callable[[], Any]) -> None:
+        try:
+            result = step()
+        except Error as error:
+            return call.refuse(error)
+        except Exception as error:
+            # One bad request must not take down the node, and with it every actor.
+            log.exception("a call failed")
+            return call.refuse(Error(f"the node could not do that: {error!r}"))
+        if not isinstance(result, Pending):
+            return call.answer(result)
+
+        def answer_if_due() -> bool:
+            if is_due := result.is_due():
+                self._answer(call, result.result)
+            return is_due
+
+        return self.directory.when(answer_if_due)

@@ -1,0 +1,137 @@
+"""Applying a project to the node, as it starts and on a reload. An edit takes effect whole or not at all."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tickplant.node.catalogue import Catalogue
+from tickplant.node.checking import Build, build, node_settings
+from tickplant.node.inputs import Inputs
+from tickplant.node.pending import Pending, has_settled
+from tickplant.node.queries import Queries
+from tickplant.node.revision import Revision
+from tickplant.node.roster import Roster
+from tickplant.project.model import Project
+from tickplant.project.problems import Level, counted
+from tickplant.project.reading import read_project
+from tickplant.supervision.directory import Directory, describe_state
+from tickplant.supervision.specs import ChildSpec
+from tickplant.tuples.errors import DefinitionError, Error, UnavailableError
+
+log = logging.getLogger(__name__)
+
+
+class Projects:
+    def __init__(
+        self, catalogue: Catalogue, inputs: Inputs, roster: Roster, queries: Queries, directory: Directory
+    ) -> None:
+        self._catalogue, self._inputs, self._roster = catalogue, inputs, roster
+        self._queries, self._tree = queries, directory.tree
+        self._folder: Path | None = None
+        self._node_settings: dict[str, Any] = {}
+        self.is_applying = False
+
+    def start(self, project: Project, discard: Sequence[str]) -> Pending:
+        self._folder, self._node_settings = project.folder, node_settings(project)
+        return self._apply(self._check(project, discard, "it cannot run")[0])
+
+    def reload(self, discard: list[str]) -> Pending:
+        if self._folder is None:
+            raise DefinitionError("this node has no project to reload; start it with one, as in `tickplant run FOLDER`")
+        if self.is_applying:
+            raise UnavailableError("the project is still being applied; try again")
+        built, empty = self._check_edit(self._folder, discard)
+        if not empty:
+            return self._apply(built)
+        # A row could arrive at any moment, so they are stopped, and then looked at again.
+        streams = [self._tree.by_name[each] for each in empty]
+        were_wanted = [each for each in streams if each.workers()[0].is_wanted]
+
+        def check_again(folder: Path = self._folder) -> Pending:
+            self.is_applying = False
+            try:
+                built, now_empty = self._check_edit(folder, discard)
+                if set(now_empty) - set(empty):
+                    raise UnavailableError("the project was edited while it was being applied; try again")
+                return self._apply(built)
+            except Error:
+                for stream in were_wanted:
+                    self._roster.start(stream)
+                raise
+
+        self.is_applying = True
+        return Pending(self._roster.stop(streams).is_due, check_again)
+
+    def _check_edit(self, folder: Path, discard: list[str]) -> tuple[Build, list[str]]:
+        project = read_project(folder)
+        settings = node_settings(project)
+        for name in sorted({*settings, *self._node_settings}):
+            if settings.get(name) != self._node_settings.get(name):
+                reason = f"a change to {name.replace('_', '-')} takes effect only when the node is next started"
+                project.problems.warn(project.node.place_of(name), reason)
+        return self._check(project, discard, "nothing was changed")
+
+    def _check(self, project: Project, discard: Sequence[str], outcome: str) -> tuple[Build, list[str]]:
+        built = build(project, self._inputs.compiler)
+        project.problems.raise_errors(outcome)
+        revision = Revision(built, self._catalogue, self._inputs, discard)
+        for actor in [*built.draft.contents.by_actor(), *built.children]:
+            if actor in self._tree.by_name and actor not in self._roster.origins and not self._catalogue.find(actor):
+                reason = f"{actor} was spawned, or is still being dropped; drop it, or choose another name"
+                project.problems.error(project.place_of(actor), reason)
+        project.problems.raise_errors(outcome)
+        return built, revision.taken_for_empty
+
+    def _apply(self, built: Build) -> Pending:
+        """Streams and tables come first, and the actors that use them once they serve."""
+        project, roster = built.project, self._roster
+        had = [*self._catalogue.by_actor(), *roster.origins]
+        files = self._catalogue.become(built.draft.contents)
+        entries = self._catalogue.by_actor()
+        report: dict[str, list[str]] = {"compiled": self._inputs.cache_compiled(), "started": [], "restarted": []}
+        report["stopped"] = [name for name in dict.fromkeys(had) if name not in entries and name not in built.children]
+        report["warnings"] = list(map(str, project.problems.of(Level.WARNING)))
+        self._log(project, report["compiled"])
+        roster.origins = {name: entry.origin for name, entry in entries.items() if entry.origin is not None}
+        roster.origins |= {name: project.origin_of(project.definitions[name]) for name in built.children}
+
+        def run(specs: dict[str, ChildSpec]) -> None:
+            for name, spec in specs.items():
+                if (outcome := roster.run(name, spec)) is not None:
+                    report[outcome].append(name)
+
+        def touched() -> list[Any]:
+            return [
+                self._tree.by_name[name]
+                for name in report["started"] + report["restarted"]
+                if name in self._tree.by_name
+            ]
+
+        def run_children() -> Pending:
+            retired.result()
+            run({} if self._tree.is_closing else built.children)
+            return Pending(lambda: all(map(has_settled, touched())), finish)
+
+        def finish() -> dict[str, list[str]]:
+            self.is_applying = False
+            return report | {"failures": [describe_state(each) for each in touched() if each.state == "failed"]}
+
+        retired = roster.retire(
+            [self._tree.by_name[name] for name in report["stopped"] if name in self._tree.by_name], files
+        )
+        run({name: roster.spec_of(entry) for name, entry in entries.items()})
+        self._queries.end_those_on({*report["restarted"], *report["stopped"]})
+        self.is_applying = True
+        return Pending(lambda: retired.is_due() and all(map(has_settled, touched())), run_children)
+
+    def _log(self, project: Project, compiled: list[str]) -> None:
+        for problem in project.problems.of(Level.WARNING, Level.NOTE):
+            log.log(
+                logging.WARNING if problem.level is Level.WARNING else logging.INFO,
+                "%s: %s",
+                problem.place,
+                problem.text,
+            )
+        cached = counted(len(self._catalogue.tables) - len(compiled), "table")
+        log.info("compiled %s; took %s from the cache", ", ".join(compiled) or "nothing", cached)

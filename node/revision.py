@@ -1,0 +1,124 @@
+"""What becomes of the stored streams and tables when a project is applied over them."""
+
+from collections.abc import Collection
+from typing import Any
+
+from tickplant.actors.stream.trimmer import base_path
+from tickplant.node.catalogue import Catalogue
+from tickplant.node.checking import Build
+from tickplant.node.contents import Entry
+from tickplant.node.inputs import Inputs
+from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
+from tickplant.storage.segment import Segment
+from tickplant.tuples.errors import Error, suggest
+
+AnyTable = Entry[TableSpec | DerivedSpec]
+# These change how a table serves its rows, and not the rows.
+_SERVING = ("indices", "publish_interval")
+
+
+class Revision:
+    """Gives the draft's entries the identities that they can keep. What would lose rows is an error of the project."""
+
+    def __init__(self, built: Build, catalogue: Catalogue, old: Inputs, discard: Collection[str]) -> None:
+        self._project, self._draft, self._new = built.project, built.draft, built.draft.contents
+        self._catalogue, self._old, self._discard = catalogue, old, discard
+        # The streams that may go only because they have no rows yet.
+        self.taken_for_empty: list[str] = []
+        known = [*catalogue.streams, *catalogue.tables]
+        for name in discard:
+            if name not in known:
+                self._project.problems.warn(
+                    self._project.place_of(), f"there is no {name!r} to discard{suggest(name, known)}"
+                )
+        self._keep_what_was_made_at_run_time()
+        for name, stream in catalogue.streams.items():
+            self._carry_stream(stream, self._new.streams.get(name))
+        for name, table in catalogue.tables.items():
+            self._carry_table(table, self._new.tables.get(name))
+
+    def _keep_what_was_made_at_run_time(self) -> None:
+        for actor, entry in self._catalogue.by_actor().items():
+            if entry.origin is not None or self._new.find(actor):
+                continue
+            try:
+                self._draft.add(Entry(entry.spec))
+            except Error as error:
+                if (name := entry.spec.name) not in self._discard:
+                    reason = f"{actor} was made at run time, and does not fit the project: {error}"
+                    self._project.problems.error(
+                        self._project.place_of(actor), f"{reason}\nDrop it, or pass --discard {name}"
+                    )
+
+    def _carry_stream(self, old: Entry[StreamSpec], new: Entry[StreamSpec] | None) -> None:
+        objections = [] if new is None else old.spec.schema().objections_to(new.spec.schema())
+        if new is not None and not objections:
+            new.identity, new.created = old.identity, old.created
+        elif old.spec.name in self._discard:
+            pass
+        elif not self._holds_rows(old):
+            self.taken_for_empty.append(f"stream/{old.spec.name}")
+        elif new is not None:
+            remedy = "Undo that, and add a field, or a table of another name, instead"
+            self._refuse(old, f"would lose its stored rows, since {' and '.join(objections)}. {remedy}")
+        elif old.origin is not None:
+            self._refuse_removal(old)
+
+    def _carry_table(self, old: AnyTable, new: AnyTable | None) -> None:
+        if new is not None and self._continues(old, new):
+            new.identity, new.created = old.identity, old.created
+            new.revision = old.revision + (_rows_depend_on(old, self._old) != _rows_depend_on(new, self._draft.inputs))
+            return
+        streams = self._catalogue.streams_of(old.spec)
+        # If a stream goes, the refusal is that stream's.
+        kept = [each for each in streams if self._identity_of(each.spec.name) == each.identity]
+        has_base = any(base_path(self._catalogue.stream_path(each), old.identity).exists() for each in kept)
+        if not has_base or old.spec.name in self._discard:
+            return
+        if new is not None:
+            reason = "alone holds what retention has removed from its stream, and this edit would make it start again"
+            self._refuse(old, f"{reason}. Undo the edit, and add a table of another name instead")
+        elif old.origin is not None:
+            self._refuse_removal(old)
+
+    def _continues(self, old: AnyTable, new: AnyTable) -> bool:
+        """Whether a base snapshot of the one can be restored into the other."""
+        before, after = self._catalogue.streams_of(old.spec), self._new.streams_of(new.spec)
+        if [each.identity for each in before] != [each.identity for each in after]:
+            return False
+        if not isinstance(old.spec, DerivedSpec) or not isinstance(new.spec, DerivedSpec):
+            return getattr(old.spec, "key", None) == getattr(new.spec, "key", None)
+
+        def meaning(table: AnyTable, inputs: Inputs) -> Any:
+            settings, layout = _rows_depend_on(table, inputs)[0], inputs.compiled(table).relation.layout
+            return settings, layout, table.spec.inputs
+
+        only_gain = all({*one.spec.fields} <= {*other.spec.fields} for one, other in zip(before, after, strict=True))
+        return only_gain and bool(meaning(old, self._old) == meaning(new, self._draft.inputs))
+
+    def _identity_of(self, stream: str) -> str | None:
+        return getattr(self._new.streams.get(stream), "identity", None)
+
+    def _holds_rows(self, stream: Entry[StreamSpec]) -> bool:
+        """A log that cannot be read may."""
+        try:
+            last = Segment(max(self._catalogue.stream_path(stream).glob("*.log")))
+            return any(header.first_row or header.rows for header, _ in last.scan())
+        except (Error, OSError, ValueError):
+            return True
+
+    def _refuse_removal(self, old: Entry[Any]) -> None:
+        reason = f"has stored rows, and the project no longer defines it, as {old.origin} did"
+        self._refuse(old, f"{reason}. Put it back, or use another data folder")
+
+    def _refuse(self, old: Entry[Any], reason: str) -> None:
+        name = old.spec.name
+        text = f"{name} {reason}; or pass --discard {name} to delete them"
+        self._project.problems.error(self._project.place_of(f"table/{name}", f"stream/{name}"), text)
+
+
+def _rows_depend_on(table: AnyTable, inputs: Inputs) -> tuple[dict[str, Any], list[Any]]:
+    settings = {name: value for name, value in table.spec.settings().items() if name not in _SERVING}
+    if "sql" in settings:
+        settings["sql"] = inputs.parse(settings["sql"])
+    return settings, inputs.relations_for(table.spec)

@@ -1,0 +1,89 @@
+"""Keeps the supervision tree in step with what is defined."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from tickplant.node.catalogue import Catalogue
+from tickplant.node.contents import Entry
+from tickplant.node.inputs import Inputs
+from tickplant.node.pending import Pending, is_down
+from tickplant.project.specs import StreamSpec
+from tickplant.project.system_tables import SYSTEM_TABLES
+from tickplant.supervision.directory import Directory
+from tickplant.supervision.specs import ChildSpec
+from tickplant.supervision.tree import Child, Worker
+from tickplant.transport.values import pack_value
+
+STREAM_ACTOR = "tickplant.actors.stream:StreamActor"
+TABLE_ACTOR = "tickplant.actors.table:TableActor"
+SYSTEM_TABLE_ACTOR = "tickplant.actors.system:SystemTableActor"
+
+
+class Roster:
+    def __init__(self, catalogue: Catalogue, inputs: Inputs, directory: Directory) -> None:
+        self._catalogue, self._inputs, self._directory = catalogue, inputs, directory
+        self._tree = directory.tree
+        # By actor, the file that defines it in the project that the node runs.
+        self.origins: dict[str, str] = {}
+
+    def spec_of(self, entry: Entry[Any]) -> ChildSpec:
+        if isinstance(spec := entry.spec, StreamSpec):
+            return _child(STREAM_ACTOR, asdict(spec), str(self._catalogue.stream_path(entry)))
+        inputs = self._inputs.to_wire(spec.inputs, self._inputs.relations_for(spec))
+        settings, checkpoint = self._inputs.compiled(entry).settings, str(self._catalogue.checkpoint_path(entry))
+        return _child(TABLE_ACTOR, entry.identity, inputs, settings, checkpoint)
+
+    def run_what_is_new(self) -> None:
+        for name, entry in self._catalogue.by_actor().items():
+            if name not in self._tree.by_name:
+                self.run(name, self.spec_of(entry))
+
+    def run_on_demand(self, actor: str) -> None:
+        """A system table costs nothing until someone asks for it."""
+        kind, _, name = actor.partition("/")
+        if kind == "table" and name in SYSTEM_TABLES and actor not in self._tree.by_name and not self._tree.is_closing:
+            self.run(actor, _child(SYSTEM_TABLE_ACTOR, name, self._inputs.relation(actor).to_wire()))
+
+    def run(self, name: str, spec: ChildSpec) -> str | None:
+        """Says whether it is `started` or `restarted`, unless it has this spec already."""
+        self._directory.advance()
+        if not isinstance(worker := self._tree.by_name.get(name), Worker):
+            self._tree.add(Worker(name, spec))
+            return "started"
+        if worker.spec == spec:
+            return None
+        self._tree.redefine(worker, spec)
+        return "restarted"
+
+    def retire(self, children: Iterable[Child], files: Iterable[str] = ()) -> Pending:
+        children = list(children)
+
+        def finish() -> None:
+            for child in children:
+                if self._tree.by_name.get(child.name) is child:
+                    self._directory.remove(child)
+            for each in files:
+                self._catalogue.delete_files(each)
+
+        return Pending(self.stop(children).is_due, finish)
+
+    def start(self, child: Child) -> None:
+        self._tree.start(child)
+        self._directory.advance()
+
+    def stop(self, children: list[Child]) -> Pending:
+        def have_stopped() -> bool:
+            # Again each time, since someone may start one meanwhile.
+            for child in children:
+                if any(worker.is_wanted for worker in child.workers()):
+                    self._tree.stop(child)
+                    self._directory.advance()
+            return all(map(is_down, children))
+
+        have_stopped()
+        return Pending(have_stopped)
+
+
+def _child(actor_class: str, *arguments: Any) -> ChildSpec:
+    return ChildSpec(actor_class, pack_value([arguments, {}]), reconnect_interval=0.05)

@@ -1,0 +1,62 @@
+"""Finding every error in a definition, though its checks stop at the first."""
+
+import re
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+from tickplant.project.model import Definition, Project, Setting
+from tickplant.tuples.errors import Error, NotFoundError, QueryError, SettingError
+
+_ABSENT = re.compile(r"no (?:table or stream|table|stream|column|field) '([^']*)'|'([^']*)' is not a field")
+
+
+def find_errors(
+    definition: Definition, define: Callable[[dict[str, Any]], None], project: Project
+) -> dict[str, Any] | None:
+    """After an error it tries again without the setting to blame. Returns the settings that passed, if any did."""
+    settings, is_first = deepcopy(definition.settings), True
+    while True:
+        try:
+            define(settings)
+            return settings
+        except Error as error:
+            blamed, absent = _setting_to_blame(error, settings), _ABSENT.search(str(error))
+            # With nothing to blame, a later error is only the lack of what was taken away.
+            if (blamed or is_first) and not (absent and (absent[1] or absent[2]) in project.broken):
+                text = f"{definition.name or 'the node'}: {_as_in_a_file(error, definition)}"
+                project.problems.error(definition.place_of(*blamed), text)
+            if not blamed or blamed[0] not in settings:
+                return None
+            _take_away(settings, blamed, project)
+            is_first = False
+
+
+def _setting_to_blame(error: Error, settings: dict[str, Any]) -> Setting:
+    if isinstance(error, SettingError):
+        return error.setting
+    if isinstance(error, NotFoundError | QueryError):
+        return next(((each, type(error).__name__) for each in ("query", "stream") if each in settings), ())
+    return ()
+
+
+def _take_away(settings: dict[str, Any], blamed: Setting, project: Project) -> None:
+    match blamed, settings[name := str(blamed[0])]:
+        case ("fields", int(index)), list(fields):
+            # Another stands in its place, so that those after it keep theirs.
+            project.broken.add(str(fields[index]).strip().partition(" ")[0])
+            fields[index] = f"_{index} long"
+        case (_, part, *_), dict(parts) if part in parts:
+            del parts[part]
+        case _:
+            del settings[name]
+
+
+def _as_in_a_file(error: Error, definition: Definition) -> str:
+    """Python spells a setting with an underscore, and a file with a hyphen."""
+    reason, newline, excerpt = str(error).replace("; create one first", "; define it in the project").partition("\n")
+    if isinstance(error, SettingError) and "has no setting" in reason:
+        return reason.replace("_", "-")
+    names = "|".join(map(re.escape, [*definition.settings, "keep_for", "keep_rows"]))
+    reason = re.sub(rf"\b({names})\b", lambda name: name[0].replace("_", "-"), reason)
+    return reason.replace("a timedelta, or", "a span such as 5m, or") + newline + excerpt

@@ -1,0 +1,102 @@
+"""tickplant.conf to definitions."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from tickplant.project.actors import ADAPTERS, ActorSpec
+from tickplant.project.conversion import convert, hints_of
+from tickplant.project.hocon import Document, read_hocon
+from tickplant.project.model import Definition, Project, Setting
+from tickplant.project.node import NodeSpec
+from tickplant.project.problems import Place
+from tickplant.project.settings import TABLE_SETTINGS
+from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
+from tickplant.tuples.errors import DefinitionError, suggest
+
+_SECTIONS = {"streams": "stream", "tables": "table", "adapters": "adapter", "actors": "actor"}
+_SPECS: dict[str, list[type]] = {
+    "stream": [StreamSpec],
+    "table": [DerivedSpec, TableSpec, StreamSpec],
+    "adapter": list(ADAPTERS.values()),
+    "actor": [ActorSpec],
+    "node": [NodeSpec],
+}
+_PLACEMENT = ("nodes", "default-node")
+
+
+def read_conf(path: Path, project: Project) -> None:
+    """After the lvconf files, whose tables it may add settings to."""
+    if (document := read_hocon(path, project)) is None:
+        return
+    node_settings, nodes = {}, document.values.get("nodes")
+    known = [*_SECTIONS, *(_dashed(each.name) for each in fields(NodeSpec)), *_PLACEMENT]
+    for name, value in document.values.items():
+        place = document.place_of(name)
+        if (section := _dashed(name)) in _SECTIONS and isinstance(value, dict):
+            for each in value:
+                _read_definition(_SECTIONS[section], (name, each), document, project, nodes)
+        elif section in _SECTIONS:
+            project.problems.error(place, f"{name} holds named blocks, as in {name}.NAME {{ ... }}")
+        elif section == "nodes":
+            project.problems.warn(place, "a project runs on one node so far, so everything runs on the one you start")
+        elif section == "default-node":
+            _check_node(value, nodes, place, project)
+        elif section in known:
+            node_settings[name] = value
+        elif name not in document.referred_to:
+            project.problems.error(place, f"there is no setting {name!r}{suggest(name, known)}")
+    node = _definition("node", "", node_settings, document.places_under(), project)
+    project.node.settings |= node.settings
+    project.node.places |= node.places
+
+
+def _read_definition(kind: str, at: tuple[str, str], document: Document, project: Project, nodes: object) -> None:
+    (section, name), places = at, document.places_under(*at)
+    if not isinstance(given := document.values[section][name], dict):
+        project.problems.error(places[()], f"{section}.{name} is a block of settings, in {{ }}")
+        project.broken.add(name)
+        return
+    definition = _definition(kind, name, given, places, project)
+    if "node" in definition.settings:
+        _check_node(definition.settings.pop("node"), nodes, definition.place_of("node"), project)
+    lvconf = project.definitions.get(definition.actor)
+    if kind == "table" and not definition.settings.keys() & TABLE_SETTINGS.keys():
+        if lvconf is not None:
+            lvconf.settings |= definition.settings
+            lvconf.places |= {setting: place for setting, place in definition.places.items() if setting}
+        if lvconf is not None or name in project.broken:
+            return
+    project.define(definition)
+
+
+def _definition(
+    kind: str, name: str, given: dict[str, Any], places: dict[Setting, Place], project: Project
+) -> Definition:
+    """With settings named and typed as in Python."""
+    renamed = {(_underscored(str(path[0])), *path[1:]) if path else (): place for path, place in places.items()}
+    definition, hints = Definition(kind, name, {}, renamed), hints_of(*_SPECS[kind])
+    for written, value in given.items():
+        place = definition.place_of(setting := _underscored(written))
+        if setting in definition.settings:
+            project.problems.error(place, f"{_dashed(setting)} is given twice, spelt in two ways; remove one")
+        try:
+            if value is not None:
+                definition.settings[setting] = convert(setting, value, hints.get(setting))
+        except DefinitionError as error:
+            project.problems.error(place, f"{definition.name or 'the node'}: {error}")
+    return definition
+
+
+def _check_node(name: object, nodes: object, place: Place, project: Project) -> None:
+    known = list(nodes) if isinstance(nodes, dict) else []
+    if name not in known:
+        project.problems.error(place, f"there is no node {name!r}{suggest(name, known) or '; name it under nodes'}")
+
+
+def _dashed(name: str) -> str:
+    return name.lower().replace("_", "-")
+
+
+def _underscored(name: str) -> str:
+    return name.lower().replace("-", "_")

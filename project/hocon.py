@@ -1,0 +1,137 @@
+"""A HOCON file as plain values, with the place of each."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import hocon
+from hocon._internal.lexer.lexer import tokenize
+from hocon._internal.parser.parser import parse_tokens
+
+from tickplant.project.files import MAX_DEPTH, FileError, read_text
+from tickplant.project.model import Project, Setting, nearest_place
+from tickplant.project.problems import Place
+from tickplant.project.variables import Variables
+
+# In characters, once substitutions are made. A few lines that each double the last would otherwise fill the memory.
+_MAX_EXPANDED = 16 << 20
+_WEIGHT_OF_A_VALUE = 64
+_MAX_FILES = 200
+_TOO_DEEP = f"settings nest, or refer to each other, more than {MAX_DEPTH} deep"
+
+
+@dataclass
+class Document:
+    values: dict[str, Any]
+    places: dict[Setting, Place]
+    # The settings at the top that others take values from.
+    referred_to: set[str | int]
+
+    def place_of(self, *setting: str | int) -> Place:
+        return nearest_place(self.places, setting)
+
+    def places_under(self, *setting: str) -> dict[Setting, Place]:
+        size = len(setting)
+        below = {path[size:]: place for path, place in self.places.items() if path[:size] == setting}
+        return {(): self.place_of(*setting)} | below
+
+
+def read_hocon(path: Path, project: Project, is_liveview: bool = False) -> Document | None:
+    """None if it cannot be read, and then the project's problems say why."""
+    variables, outline = Variables(is_liveview), _Outline(path)
+
+    def read(name: str | Path) -> str:
+        text = variables.mark(read_text(file := Path(name)), file)
+        try:
+            outline.add_file(parse_tokens(tokenize(text)), file)
+        except hocon.ParseError as error:
+            hint = "; put text in quotes if it has punctuation" if "unexpected" in str(error) else ""
+            raise FileError(f"this is not HOCON: {error} at column {error.col}{hint}", file, error.line) from None
+        return text
+
+    try:
+        unresolved = hocon.parse(read(path), base_dir=str(path.parent), read_file=read, resolve_substitutions=False)
+        outline.check_expansion()
+        values = variables.fill(unresolved.resolve().to_object())
+    except FileError as error:
+        variables.unset.append(error)
+    except hocon.ResolveError as error:
+        remedy = f"; define it, set it in the environment, or write ${{{error.path}:-default}}"
+        text = f"{error}{remedy * ('could not resolve' in str(error))}"
+        variables.unset.append(FileError(text, Path(error.file or path), error.line))
+    except (hocon.ConfigError, hocon.ParseError, RecursionError) as error:
+        variables.unset.append(FileError(str(error) if isinstance(error, hocon.ConfigError) else _TOO_DEEP, path))
+    # Nothing in a LiveView file is handed to an actor, or quoted in a message.
+    project.problems.secrets |= set() if is_liveview else variables.secrets - {""}
+    for fault in variables.unset:
+        project.problems.unreadable(fault)
+    return None if variables.unset else Document(values, outline.places, outline.referred_to)
+
+
+class _Outline:
+    """From the library's syntax tree, since the values that it gives have no lines."""
+
+    def __init__(self, path: Path) -> None:
+        self.places: dict[Setting, Place] = {(): Place(path)}
+        self.referred_to: set[str | int] = set()
+        self._files = 0
+        # Each value's setting, and its size or the setting that it refers to.
+        self._values: list[tuple[Setting, int | Setting]] = []
+
+    def add_file(self, root: Any, file: Path) -> None:
+        self._files += 1
+        if self._files > _MAX_FILES:
+            raise FileError(f"at most {_MAX_FILES} files may be included", file)
+        self._add(root, (), file)
+
+    def check_expansion(self) -> None:
+        under: dict[Setting, list[int]] = defaultdict(list)
+        at: dict[Setting, list[int]] = defaultdict(list)
+        for index, (setting, _) in enumerate(self._values):
+            at[setting].append(index)
+            for end in range(len(setting) + 1):
+                under[setting[:end]].append(index)
+        in_hand: set[int] = set()
+
+        @cache
+        def weight(index: int) -> int:
+            setting, value = self._values[index]
+            if isinstance(value, int) or index in in_hand:  # The library reports a cycle.
+                return _WEIGHT_OF_A_VALUE + (value if isinstance(value, int) else 0)
+            in_hand.add(index)
+            parts = under[value] + [each for end in range(len(value)) for each in at[value[:end]]]
+            # A setting that refers to itself means its earlier value.
+            last = index if setting[: len(value)] == value else len(self._values)
+            earlier = [each for each in parts if each < last]
+            return _WEIGHT_OF_A_VALUE + sum(map(weight, earlier))
+
+        total = 0
+        for index, (setting, _) in enumerate(self._values):
+            if (total := total + weight(index)) > _MAX_EXPANDED:
+                place = self.places[setting]
+                raise FileError(f"the settings come to over {_MAX_EXPANDED >> 20} MiB once substituted", *place)
+
+    def _add(self, node: Any, setting: Setting, file: Path) -> None:
+        if len(setting) > MAX_DEPTH:
+            raise FileError(_TOO_DEEP, file, node.pos.line)
+        if node.kind == "object":
+            for field in node.fields:
+                for end in range(1, len(field.key)):
+                    self.places.setdefault((*setting, *field.key[:end]), Place(file, field.pos.line))
+                if field.key:
+                    self.places[(*setting, *field.key)] = Place(file, field.pos.line)
+                    self._add(field.value, (*setting, *field.key), file)
+        elif node.kind == "array":
+            for index, item in enumerate(node.items):
+                self.places[(*setting, index)] = Place(file, item.pos.line)
+                self._add(item, (*setting, index), file)
+        elif node.kind == "concat":
+            for part in node.nodes:
+                self._add(part, setting, file)
+        elif node.kind == "subst":
+            self._values.append((setting, tuple(each.text for each in node.segments)))
+            self.referred_to.add(node.segments[0].text)
+        else:
+            self._values.append((setting, len(node.raw)))
