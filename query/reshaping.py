@@ -35,6 +35,9 @@ def reshape_saved(
     for piece in pieces:
         gather(piece, batches)
     for at, saved in changed.items():
+        # An exact sum does not record its unit, so one of the old type would pass for one of the new.
+        if "groups 0" in batches and (widened := [each for each in saved if each not in relations[at].layout.fields]):
+            raise DamageError(f"the table's base holds groups that were added up from {widened[0]}; put that type back")
         batches[f"input {at}"] = Shape(saved).convert(batches[f"input {at}"], relations[at].layout.fields)
     return list(to_pieces(batches, note, pieces[-1].position))
 
