@@ -20,17 +20,22 @@ class Keeper:
     """What it removes depends on the log alone, never on the clock, so a table that is rebuilt comes out the same."""
 
     def __init__(self, store: Store, keep: Keep) -> None:
-        self.keep = keep
+        self.keep, self._store = keep, store
         self.progress = Progress()
         self._by_arrival = None if keep.rows is None else Oldest(store, len(store.types) - 1)
         self._by_time = None if keep.span is None or keep.time is None else Oldest(store, keep.time)
+        self._orders = [each for each in (self._by_arrival, self._by_time) if each is not None]
 
     @property
     def horizon(self) -> int:
         return EARLIEST if self.keep.span is None else self.progress.before(self.keep.span)
 
+    def has_room_for(self, count: int) -> bool:
+        """Whether it is sure to remove nothing if this many more rows are written."""
+        return self.keep.span is None and self._store.size + count <= (self.keep.rows or 0)
+
     def note(self, written: Indices) -> None:
-        for oldest in filter(None, (self._by_arrival, self._by_time)):
+        for oldest in self._orders:
             oldest.note(written)
 
     def trim(self) -> None:

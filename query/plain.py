@@ -74,20 +74,16 @@ class PlainEngine:
         if is_delete:
             table.write([columns[index] for index in table.layout.key], None)
             return
-        rows, time = [*columns, counting_column(LONG, first_row, 1, size)], self._relation.time
-        if self.rules is None:
-            table.write(None, rows)
-        else:
-            slots = self.rules.upsert(rows, first_row, commit_time)
-            if table.keeper is not None:
-                table.keeper.note(slots)
-                if time is not None and time in self.rules.columns:
-                    rows[time] = self.rules.writer.stored(time, slots)
+        rows = [*columns, counting_column(LONG, first_row, 1, size)]
         self._written_at.add(first_row + size, commit_time)
+        if self.rules is not None:
+            self.rules.upsert(rows, first_row, commit_time, table.keeper)
+            return
+        table.write(None, rows)
         if table.keeper is not None:
             # After each record, since how records fall into commits differs from run to run.
-            if time is not None:
-                table.keeper.progress.advance(rows[time], commit_time)
+            if self._relation.time is not None:
+                table.keeper.progress.advance(columns[self._relation.time], commit_time)
             table.keeper.trim()
 
     def commit(self, position: Place, now: int) -> None:

@@ -9,6 +9,7 @@ from tickplant.query.binder import Binder
 from tickplant.query.coercion import Literal, as_type, constant_of, types_of
 from tickplant.query.declared import fits
 from tickplant.query.functions import is_aggregate
+from tickplant.query.keeping import Keeper
 from tickplant.query.kernel.expression import Case, Expression, Reference
 from tickplant.query.kernel.rules import Rule, RuledWriter
 from tickplant.query.kernel.store import Store
@@ -48,12 +49,29 @@ class Rules:
             self._names.merge(index, width + index)
         self._rules: dict[tuple[str, str], Rule] = {}
         on_insert, on_update = (self._compile_all(setting, settings) for setting in (_INSERT, _UPDATE))
-        self.writer = RuledWriter(store, on_insert, on_update)
+        self._writer = RuledWriter(store, on_insert, on_update)
         self.columns = {rule.column for rule in self._rules.values()}
 
-    def upsert(self, columns: list[Column], first_row: int, commit_time: int) -> Indices:
+    def upsert(self, rows: list[Column], first_row: int, commit_time: int, keeper: Keeper | None) -> None:
         self._now.assign(counting_column(TIMESTAMP, commit_time, 0, 1))
-        return self.writer.upsert(columns, first_row)
+        if keeper is None:
+            self._writer.upsert(rows, first_row)
+            return
+        time = keeper.keep.time if keeper.keep.span is not None else None
+
+        def keep(start: int, slots: Indices) -> None:
+            keeper.note(slots)
+            if time is not None and time in self.columns:
+                keeper.progress.advance(self._writer.stored(time, slots), commit_time)
+            elif time is not None:
+                keeper.progress.advance(rows[time].slice(start, start + slots.size), commit_time)
+            keeper.trim()
+
+        if self._layout.key == (self._layout.visible,) or keeper.has_room_for(rows[0].size):
+            keep(0, self._writer.upsert(rows, first_row))
+        else:
+            # A key may be dropped and come again within the batch, and is then new, as in any other batching.
+            self._writer.upsert_singly(rows, first_row, keep)
 
     @property
     def notice(self) -> str | None:

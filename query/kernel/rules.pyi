@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 from tickplant.query.kernel.expression import Expression
 from tickplant.query.kernel.store import Store
 from tickplant.tuples.column import Column, Indices
@@ -15,4 +17,7 @@ class Rule:
 class RuledWriter:
     def __init__(self, store: Store, on_insert: list[Rule], on_update: list[Rule]) -> None: ...
     def upsert(self, columns: list[Column], first_row: int) -> Indices: ...
+    def upsert_singly(
+        self, columns: list[Column], first_row: int, after_each: Callable[[int, Indices], None]
+    ) -> None: ...
     def stored(self, column: int, slots: Indices) -> Column: ...

@@ -7,7 +7,7 @@ from tickplant.query.kernel.delta cimport Selection, new_selection
 from tickplant.query.kernel.expression cimport Expression
 from tickplant.query.kernel.store cimport Store
 from tickplant.tuples.column cimport (
-    IS_NULL, OMITTED, Column, Indices, copy_cell, filled_column, index_range, new_indices, push, state_at,
+    IS_NULL, OMITTED, Column, Indices, copy_cell, filled_column, index_range, new_indices, state_at,
 )
 
 
@@ -52,7 +52,7 @@ cdef class RuledWriter:
     """
 
     cdef Store store
-    cdef list on_insert, on_update, involved, read_new, read_old
+    cdef list on_insert, on_update, involved, not_of_key, read_new, read_old
     # By slot, all zero between batches.
     cdef Indices updates_seen
 
@@ -66,42 +66,59 @@ cdef class RuledWriter:
         if not all([0 <= index < 2 * width for index in reads]) or max(written, default=0) >= width:
             raise ValueError("a rule reads and writes its store's columns")
         self.involved = list({*self.read_new, *self.read_old, *written} - {*store.key})
+        self.not_of_key = [index for index in range(width) if index not in store.key]
 
     def upsert(self, list columns not None, int64_t first_row):
         """Returns each row's slot."""
         cdef Store store = self.store
         cdef Column given
         cdef list others = list(columns)
-        cdef Py_ssize_t index, round_, size = (<Column?>columns[0]).size
+        cdef Indices slots = store.reserve(columns)
+        cdef Indices ends = new_indices(0), ordered = self.sort_into_rounds(slots, ends), rows
+        cdef Py_ssize_t index, round_
         for index in self.involved:
             given = columns[index]
-            if given is None or given.size != size:
-                raise TypeError(f"column {index} is of the wrong size")
-            others[index] = filled_column(given.kind, given.scale, size, OMITTED)
-        cdef Indices fresh = new_indices(0)
-        cdef Indices slots = store.upsert_noting(others, fresh)
-        cdef Indices ends = new_indices(0), ordered = self.sort_into_rounds(slots, fresh, ends), rows
+            others[index] = filled_column(given.kind, given.scale, given.size, OMITTED)
+        store.write(slots, others)
         cdef uint32_t start = 0
         for round_ in range(ends.size):
             if ends.items[round_] > start:
                 rows = ordered.take(index_range(start, ends.items[round_]))
-                self.write(self.on_update if round_ else self.on_insert, columns, rows, slots.take(rows), first_row)
+                self.write(round_ > 0, self.involved, columns, rows, slots.take(rows), first_row)
             start = ends.items[round_]
         return slots
 
+    def upsert_singly(self, list columns not None, int64_t first_row, after_each):
+        """For when a row may push others out. Calls `after_each` with the row's place in the batch, and its slot."""
+        cdef Store store = self.store
+        cdef Indices slots = store.reserve(columns), row, slot
+        cdef Py_ssize_t i, index
+        cdef bint is_new
+        for index in self.not_of_key:
+            (<Column>store.columns[index]).allow_nulls()
+        for i in range(slots.size):
+            row, slot = index_range(i, i + 1), index_range(slots.items[i], slots.items[i] + 1)
+            is_new = store.set_live(slots.items[i], True)
+            if is_new:
+                for index in self.not_of_key:
+                    (<Column>store.columns[index]).set_state(slots.items[i], IS_NULL)
+            self.write(not is_new, self.not_of_key, columns, row, slot, first_row)
+            after_each(i, slot)
+
     def stored(self, size_t column, Indices slots not None):
-        """A column of the rows that `upsert` has just written."""
+        """A column of the rows that have just been written."""
         return (<Column>self.store.columns[column]).take(slots)
 
-    cdef Indices sort_into_rounds(self, Indices slots, Indices fresh, Indices ends):
+    cdef Indices sort_into_rounds(self, Indices slots, Indices ends):
         """The batch's rows, round by round. Fills `ends` with where each round ends."""
         cdef Indices rounds = new_indices(slots.size), ordered = new_indices(slots.size)
         cdef Py_ssize_t i
         cdef uint32_t total = 0
         self.updates_seen.cover(self.store.extent)
         cdef uint32_t* seen = self.updates_seen.items
-        for i in range(fresh.size):
-            seen[fresh.items[i]] = <uint32_t>-1
+        for i in range(slots.size):
+            if not self.store.is_live(slots.items[i]):
+                seen[slots.items[i]] = <uint32_t>-1
         for i in range(slots.size):
             seen[slots.items[i]] += 1
             rounds.items[i] = seen[slots.items[i]]
@@ -116,7 +133,10 @@ cdef class RuledWriter:
         ordered.size = slots.size
         return ordered
 
-    cdef int write(self, list rules, list columns, Indices rows, Indices slots, int64_t first_row) except -1:
+    cdef int write(
+        self, bint is_update, list copied, list columns, Indices rows, Indices slots, int64_t first_row
+    ) except -1:
+        """Upserts the `copied` columns of these rows, and then runs the rules."""
         cdef list stored = self.store.columns
         cdef Py_ssize_t i, index, width = len(stored)
         cdef list inputs = [None] * (2 * width)
@@ -125,7 +145,7 @@ cdef class RuledWriter:
         cdef Rule rule
         for index in self.read_old:
             inputs[width + index] = (<Column>stored[index]).take(slots)
-        for index in self.involved:
+        for index in copied:
             source, target = columns[index], stored[index]
             for i in range(rows.size):
                 if state_at(&source.cells, rows.items[i]) < keep_from:
@@ -134,7 +154,7 @@ cdef class RuledWriter:
             inputs[index] = (<Column>stored[index]).take(slots)
         # In place of slots it carries the rows' places in the batch, by which a failure is reported.
         cdef Selection selection = new_selection(inputs, None, rows)
-        for rule in rules:
+        for rule in self.on_update if is_update else self.on_insert:
             inputs[rule.column] = source = rule.evaluate(selection, first_row)
             (<Column>stored[rule.column]).scatter(slots, source)
         return 0

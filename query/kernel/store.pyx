@@ -51,14 +51,10 @@ cdef class Store:
         self.write(slots, columns)
         return slots
 
-    def upsert_noting(self, list columns, Indices fresh not None):
-        """Also adds to `fresh` the slots that held no row."""
+    def reserve(self, list columns):
+        """Each row's slot, for a caller that writes the rows itself."""
         cdef Indices slots = slots_for(self, columns)
-        cdef Py_ssize_t i
-        for i in range(slots.size):
-            if not self.is_live(slots.items[i]):
-                push(fresh, slots.items[i])
-        self.write(slots, columns)
+        self.touch(slots)
         return slots
 
     def replace(self, list columns):

@@ -94,11 +94,21 @@ def test_a_null_written_while_a_checkpoint_is_taken_survives_it():
 COUNT = {"insert_rules": {"n": "1"}, "update_rules": {"n": "old.n + 1"}}
 
 
-def test_a_key_that_was_dropped_is_new_again():
-    stream, table = ruled(["k string", "n int"], keep=Keep(rows=2), **COUNT)
-    for key in "AABCBA":
-        stream.write([{"k": key}])
-    assert table.query() == [("A", 1), ("B", 2)]
+@pytest.mark.parametrize("batch", [1, 2, 7, 300])
+@pytest.mark.parametrize("keep", [Keep(4), Keep(None, 6, 2), Keep(4, 6, 2)], ids=["rows", "span", "both"])
+def test_a_key_that_was_dropped_is_new_again(keep, batch):
+    rng, model = random.Random(1), {}
+    stream, table = ruled(["k string", "n int", "t timestamp", "x long"], time="t", keep=keep, indices=[["n"]], **COUNT)
+    rows = [{"k": rng.choice("AAABBCDEFG"), "t": at} | ({} if at % 3 else {"x": at}) for at in range(300)]
+    for start in range(0, len(rows), batch):
+        stream.write(rows[start : start + batch])
+        for row in rows[start : start + batch]:
+            _, count, _, x = model.pop(row["k"], (None, 0, None, None))
+            model[row["k"]] = row["k"], count + 1, row["t"], row.get("x", x)
+            last = list(model.values())[-(keep.rows or 99) :]
+            model = {each[0]: each for each in last if each[2] >= row["t"] - (keep.span or 999)}
+        assert table.query() == sorted(model.values())
+    assert table.query("SELECT * FROM t WHERE n = 1") == sorted(each for each in model.values() if each[1] == 1)
 
 
 def test_keep_for_goes_by_a_time_that_a_rule_gives():
