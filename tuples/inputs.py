@@ -85,7 +85,7 @@ def _from_rows(rows: list[Any], fields: tuple[Field, ...]) -> list[Column]:
     except RowError as error:
         if not is_control(error.field):
             raise
-    named = [row if isinstance(row, dict | Mapping) else {} for row in rows]
+    named = [row if type(row) is dict or isinstance(row, Mapping) else {} for row in rows]
     controls = set(filter(is_control, set().union(*named))) - {field.name for field in fields}
     return convert.from_rows(rows, fields, controls) + [
         convert.from_values([row.get(field.name) for row in named], field)

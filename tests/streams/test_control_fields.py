@@ -87,7 +87,7 @@ def test_a_file_with_them_is_loaded_once(keyed, publishers, tmp_path, spell):
 
 def test_a_file_with_deletes_keeps_its_order_and_a_bad_one_stores_nothing(plant, tmp_path):
     plant.create_table("T", "k string, t timestamp", key="k")
-    (path := tmp_path / "rows.csv").write_text("k,t,CQSDataUpdatePredicate\nA,2025-01-02,\nB,2025-01-01,k = 1\n")
+    (path := tmp_path / "rows.csv").write_text("k,t,CQSDataUpdatePredicate\nA,2025-01-02,null\nB,2025-01-01,k = 1\n")
     with pytest.raises(tickplant.RowError, match="line 3, column 'CQSDataUpdatePredicate': updates by predicate"):
         plant.load(path, "T")
     path.write_text("k,t,CQSDelete\nA,2025-01-02,\nB,2025-01-01,\nA,,true\n")

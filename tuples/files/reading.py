@@ -13,9 +13,9 @@ import pyarrow as pa
 from tickplant.tuples import convert
 from tickplant.tuples.arrow import from_array
 from tickplant.tuples.column import Column, omitted_column
-from tickplant.tuples.controls import CONTROL_FIELDS, DELETE
+from tickplant.tuples.controls import CONTROL_FIELDS, DELETE, PREDICATE
 from tickplant.tuples.errors import DiskFullError, RowError
-from tickplant.tuples.files.cells import Cells, Misfit, Progress, Sheet, flags
+from tickplant.tuples.files.cells import Cells, Misfit, Progress, Sheet, flags, present
 from tickplant.tuples.files.delimited import read_csv
 from tickplant.tuples.files.jsonl import is_jsonl, read_jsonl
 from tickplant.tuples.files.meaning import Meaning
@@ -121,9 +121,11 @@ def _understand(sheet: Sheet, settings: Settings, target: Target | None, progres
     time = planned.time.name if planned.time else target.time if target else None
     time = time or (timestamps[0] if len(timestamps) == 1 else None)
     fields = target.fields if target else parse_fields(map(str, found))
+    controls = columns.keys() - {field.name for field in fields}
+    if PREDICATE.name in controls:  # Here `null` is no text.
+        columns[PREDICATE.name] = columns[PREDICATE.name].map(present)
     # A delete may have no time, and means what it does only among the rows around it.
-    deletes = None if any(field.name == DELETE.name for field in fields) else columns.get(DELETE.name)
-    has_deletes = any(piece.true_count for piece in deletes or ())
+    has_deletes = DELETE.name in controls and any(piece.true_count for piece in columns[DELETE.name])
     return Contents(
         fields,
         planned.key,
