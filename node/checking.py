@@ -9,6 +9,7 @@ from typing import Any
 from tickplant.node.compiler import Compiler
 from tickplant.node.contents import Contents
 from tickplant.node.draft import Draft
+from tickplant.project.access import Access
 from tickplant.project.actors import ADAPTERS, ActorSpec, fingerprint_of_class, search_path
 from tickplant.project.blame import find_errors
 from tickplant.project.model import Definition, Project
@@ -16,6 +17,7 @@ from tickplant.project.node import NodeSpec
 from tickplant.project.reading import read_project
 from tickplant.project.settings import check_names
 from tickplant.project.specs import blaming
+from tickplant.project.users import access_of
 from tickplant.supervision.logs import parse_level
 from tickplant.supervision.specs import ChildSpec, Restart
 from tickplant.transport.values import pack_value
@@ -30,6 +32,7 @@ class Build:
     draft: Draft
     # Its adapters and its own actors.
     children: dict[str, ChildSpec] = field(default_factory=dict)
+    access: Access = field(default_factory=Access)
 
 
 def check_project(folder: Path) -> Build:
@@ -53,7 +56,7 @@ def node_settings(project: Project) -> dict[str, Any]:
 
 
 def build(project: Project, compiler: Compiler) -> Build:
-    built = Build(project, draft := Draft(Contents(), compiler))
+    built = Build(project, draft := Draft(Contents(), compiler), access=access_of(project))
     for each in [*project.of_kind("stream"), *_in_order(project, draft)]:
         define = draft.define_stream if each.kind == "stream" else draft.define_table
         if find_errors(each, partial(define, each.name, origin=project.origin_of(each)), project) is None:

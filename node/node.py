@@ -10,9 +10,10 @@ from tickplant.node.definitions import Definitions
 from tickplant.node.inputs import Inputs
 from tickplant.node.operations import Operations
 from tickplant.node.pending import Pending, has_settled
-from tickplant.node.projects import Projects
+from tickplant.node.projects import Projects, Services
 from tickplant.node.queries import Queries
 from tickplant.node.roster import Roster
+from tickplant.project.access import Access
 from tickplant.project.model import Project
 from tickplant.supervision.directory import Directory
 from tickplant.supervision.reports import report_sessions
@@ -33,13 +34,19 @@ log = logging.getLogger(__name__)
 
 class Node:
     def __init__(
-        self, directory: Directory, server: Server, catalogue: Catalogue, name: str, owner_secret: str | None
+        self,
+        directory: Directory,
+        server: Server,
+        catalogue: Catalogue,
+        name: str,
+        owner_secret: str | None,
+        services: Services,
     ) -> None:
-        self.directory = directory
+        self.directory, self._services = directory, services
         self._inputs = inputs = Inputs(catalogue, Compiler(catalogue.cache_path))
         self._roster = roster = Roster(catalogue, inputs, directory)
         self._queries = Queries(inputs, directory, server.reactor)
-        self._projects = Projects(catalogue, inputs, roster, self._queries, directory)
+        self._projects = Projects(catalogue, inputs, roster, self._queries, directory, services)
         definitions = Definitions(catalogue, inputs, roster, directory)
         operations = Operations(directory, catalogue, name, owner_secret)
         self._methods: dict[str, Callable[..., Any]] = {
@@ -56,6 +63,8 @@ class Node:
             return self._projects.start(project, discard)
         self._inputs.cache_compiled()
         self._roster.run_what_is_new()
+        for name, spec in self._services(Access()).items():
+            self._roster.run(name, spec)
         return Pending(lambda: all(map(has_settled, self.directory.tree.by_name.values())))
 
     def close(self) -> None:

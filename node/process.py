@@ -66,7 +66,7 @@ def run(settings: Settings, on_ready: Callable[[str], None], owner_pipe: int | N
         stack.callback((server := Server(reactor, lambda session, hello: node.accept(session, hello))).close)
         url = _url(spec.host, server.listener.bind_tcp(spec.host, spec.port))
         directory = Directory(reactor, launcher, url, spec.host, level)
-        node = Node(directory, server, catalogue, settings.name, settings.owner_secret)
+        node = Node(directory, server, catalogue, settings.name, settings.owner_secret, lambda access: {})
         _stop_on_request(reactor, node.close, owner_pipe)
         tree, step = directory.tree, node.start(project, settings.discard)
         while isinstance(step, Pending) and not tree.is_closing:

@@ -1,7 +1,7 @@
 """Applying a project to the node, as it starts and on a reload. An edit takes effect whole or not at all."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from tickplant.node.pending import Pending, has_settled
 from tickplant.node.queries import Queries
 from tickplant.node.revision import Revision
 from tickplant.node.roster import Roster
+from tickplant.project.access import Access
 from tickplant.project.model import Project
 from tickplant.project.problems import Level, counted
 from tickplant.project.reading import read_project
@@ -19,15 +20,25 @@ from tickplant.supervision.directory import Directory, describe_state
 from tickplant.supervision.specs import ChildSpec
 from tickplant.tuples.errors import DefinitionError, Error, UnavailableError
 
+# The node's own actors, such as the gateway, by name. It raises an error if they cannot run with these users.
+Services = Callable[[Access], dict[str, ChildSpec]]
+
 log = logging.getLogger(__name__)
 
 
 class Projects:
     def __init__(
-        self, catalogue: Catalogue, inputs: Inputs, roster: Roster, queries: Queries, directory: Directory
+        self,
+        catalogue: Catalogue,
+        inputs: Inputs,
+        roster: Roster,
+        queries: Queries,
+        directory: Directory,
+        services: Services,
     ) -> None:
         self._catalogue, self._inputs, self._roster = catalogue, inputs, roster
         self._queries, self._tree = queries, directory.tree
+        self._services = services
         self._folder: Path | None = None
         self._node_settings: dict[str, Any] = {}
         self.is_applying = False
@@ -75,6 +86,7 @@ class Projects:
     def _check(self, project: Project, discard: Sequence[str], outcome: str) -> tuple[Build, list[str]]:
         built = build(project, self._inputs.compiler)
         project.problems.raise_errors(outcome)
+        self._services(built.access)
         revision = Revision(built, self._catalogue, self._inputs, discard)
         for actor in [*built.draft.contents.by_actor(), *built.children]:
             if actor in self._tree.by_name and actor not in self._roster.origins and not self._catalogue.find(actor):
@@ -120,7 +132,7 @@ class Projects:
         retired = roster.retire(
             [self._tree.by_name[name] for name in report["stopped"] if name in self._tree.by_name], files
         )
-        run({name: roster.spec_of(entry) for name, entry in entries.items()})
+        run({name: roster.spec_of(entry) for name, entry in entries.items()} | self._services(built.access))
         self._queries.end_those_on({*report["restarted"], *report["stopped"]})
         self.is_applying = True
         return Pending(lambda: retired.is_due() and all(map(has_settled, touched())), run_children)

@@ -57,6 +57,6 @@ def _as_in_a_file(error: Error, definition: Definition) -> str:
     reason, newline, excerpt = str(error).replace("; create one first", "; define it in the project").partition("\n")
     if isinstance(error, SettingError) and "has no setting" in reason:
         return reason.replace("_", "-")
-    names = "|".join(map(re.escape, [*definition.settings, "keep_for", "keep_rows"]))
+    names = "|".join(map(re.escape, [*definition.settings, "keep_for", "keep_rows", "password_hash", "token_hashes"]))
     reason = re.sub(rf"\b({names})\b", lambda name: name[0].replace("_", "-"), reason)
     return reason.replace("a timedelta, or", "a span such as 5m, or") + newline + excerpt

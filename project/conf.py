@@ -12,14 +12,18 @@ from tickplant.project.node import NodeSpec
 from tickplant.project.problems import Place
 from tickplant.project.settings import TABLE_SETTINGS
 from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
+from tickplant.project.users import UserSpec
 from tickplant.tuples.errors import DefinitionError, suggest
 
 _SECTIONS = {"streams": "stream", "tables": "table", "adapters": "adapter", "actors": "actor"}
+_SECTIONS |= {"users": "user", "roles": "role"}
 _SPECS: dict[str, list[type]] = {
     "stream": [StreamSpec],
     "table": [DerivedSpec, TableSpec, StreamSpec],
     "adapter": list(ADAPTERS.values()),
     "actor": [ActorSpec],
+    "user": [UserSpec],
+    "role": [],
     "node": [NodeSpec],
 }
 _PLACEMENT = ("nodes", "default-node")

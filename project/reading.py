@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tickplant.project.conf import read_conf
 from tickplant.project.liveview.lvconf import read_lvconfs
-from tickplant.project.liveview.server import read_server_file
+from tickplant.project.liveview.server import read_server_files
 from tickplant.project.model import Project
 from tickplant.project.problems import Place
 from tickplant.tuples.errors import DefinitionError
@@ -31,11 +31,12 @@ def read_project(given: Path) -> Project:
     read_lvconfs(lvconfs, project)
     for path in sorted(folder.glob("src/main/liveview/*/**/*.lvconf")):
         project.problems.warn(Place(path), "files in subfolders are not read, as in LiveView; move it up")
-    # Beside a tickplant.conf, other files are there to be included.
-    has_conf = (folder / CONF_NAME).exists()
-    for path in _files(folder, _SERVER_FOLDERS[: 1 if has_conf else None], ".conf"):
-        read_server_file(path, project)
-    if has_conf:
+    # Only a flat project has server files at its top. In another, those are there to be included.
+    server_files = _files(
+        folder, _SERVER_FOLDERS[: None if any(each.parent == folder for each in lvconfs) else 1], ".conf"
+    )
+    read_server_files([each for each in server_files if each.name != CONF_NAME], project)
+    if (folder / CONF_NAME).exists():
         read_conf(folder / CONF_NAME, project)
     _check_size(len(project.definitions), folder)
     return project

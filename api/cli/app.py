@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from tickplant.cli import control, demo, load, project, query, run, tail
+from tickplant.cli import control, credentials, demo, load, project, query, run, tail
 from tickplant.tuples.errors import Error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -24,6 +24,7 @@ _COMMANDS: list[Callable[..., None]] = [
     tail.tail,
 ]
 _COMMANDS += [control.status, control.start, control.stop, control.restart, control.log_level]
+_COMMANDS += [credentials.password, credentials.token]
 for command in _COMMANDS:
     app.command()(command)
 
