@@ -1,1 +1,5 @@
-"""Feed simulation: files, streams and synthetic rows, played into a table at a chosen pace."""
+"""Feed simulation: replayed and made-up rows, for an adapter and for `tickplant simulate`."""
+
+from tickplant.actors.simulation.actor import SimulationActor
+
+__all__ = ["SimulationActor"]

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from tickplant.cli import control, credentials, demo, load, project, query, run, tail
+from tickplant.cli import control, credentials, demo, load, project, query, run, simulate, tail
 from tickplant.tuples.errors import Error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -19,7 +19,7 @@ _COMMANDS: list[Callable[..., None]] = [
     project.check,
     run.run,
     project.reload,
-    load.load,
+    load.load, simulate.simulate,
     query.query,
     tail.tail,
 ]

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from tickplant.project.simulation import parts
+from tickplant.project.simulation.sbfs import SimStream
 from tickplant.project.specs import blaming, check_name, column_names
-from tickplant.tuples.errors import SettingError
+from tickplant.tuples.errors import DefinitionError, SettingError
+from tickplant.tuples.files.dialect import dated
 from tickplant.tuples.files.formats import checked_format
 from tickplant.tuples.files.settings import Settings
 
-Describe = Callable[[str], dict[str, Any]]
-
-RESOURCES = Path("src/main/resources")
 _FILE_SETTINGS = ("columns", "time", "time_format", "tz", "decimal_comma", "types", "encoding")
 
 
@@ -56,22 +58,28 @@ class SimulationSpec:
 
     def path(self, folder: Path) -> Path:
         assert self.file is not None
-        given = Path(self.file).expanduser()
-        is_resource = len(given.parts) == 1 and not (folder / given).exists() and (folder / RESOURCES / given).exists()
-        return folder / RESOURCES / given if is_resource else folder / given
+        return parts.find(os.path.expanduser(self.file), folder)
 
-    def check(self, folder: Path, describe: Describe) -> list[str]:
+    def check(self, folder: Path, describe: parts.Describe) -> list[str]:
         """Raises SettingError, or returns warnings. It reads no data file."""
-        if self.file is not None and not self.path(folder).is_file():
-            raise SettingError(f"there is no file {self.path(folder)}", "file")
-        return []
+        return parts.plan(self, folder, describe)[1]
 
     def files(self, folder: Path) -> list[Path]:
         """Those whose change restarts the adapter."""
-        return [] if self.file is None else [self.path(folder)]
+        found = [] if self.file is None else [self.path(folder)]
+        with suppress(DefinitionError):
+            found += filter(None, (parts.data_path(sim, folder) for sim in self._sim_streams(folder)))
+        return list(dict.fromkeys(found))
 
     def targets(self, folder: Path) -> list[str]:
-        return [] if self.into is None else [self.into]
+        return [sim.name for sim in self._sim_streams(folder)] if self.into is None else [self.into]
+
+    def _sim_streams(self, folder: Path) -> list[SimStream]:
+        """None if the file is at fault, which is for `check` to say."""
+        with suppress(DefinitionError):
+            if self.is_sbfs:
+                return parts.sim_streams(self, folder)[0]
+        return []
 
     def _check_each(self) -> None:
         for setting in ("into", "stream"):
@@ -97,7 +105,7 @@ class SimulationSpec:
                 Settings.of(None, **alone)
         with blaming("time_format"):
             if self.time_format:
-                checked_format(self.time_format)
+                checked_format(dated(self.time_format) if self.is_sbfs else self.time_format)
         settings = self.file_settings()
         self.columns, self.time, self.types = settings.columns, settings.time, dict(self.types or {})
 

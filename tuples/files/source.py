@@ -1,11 +1,14 @@
 """A user's file as plain bytes that can be read more than once."""
 
+import bz2
 import gzip
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 import zlib
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +22,6 @@ _NOT_READ = {
     b"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV",
     b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it first",
     b"\xfd7zXZ": "compressed with xz; unpack it first",
-    b"BZh91AY": "compressed with bzip2; unpack it first",
 }
 
 
@@ -36,7 +38,9 @@ class Source:
         if not self._file.seekable():
             self._replace(self._file, "wb")
         if self._start().startswith(b"\x1f\x8b"):
-            self._unzip()
+            self._unzip(gzip.open)
+        elif re.match(rb"BZh[1-9]1AY&", self._start()):
+            self._unzip(bz2.open)
         for magic, advice in _NOT_READ.items():
             if self._start().startswith(magic):
                 raise RowError(f"{self.name} is {advice}")
@@ -73,15 +77,27 @@ class Source:
         with self.open("r", encoding=encoding, newline=newline, errors=errors) as text:
             self._replace(text, "w", encoding="utf-8", newline="", errors=errors)
 
+    def become(self, blocks: Iterable[bytes]) -> None:
+        """Goes on with these bytes in place of its own."""
+        copy = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        copy.writelines(blocks)
+        copy.flush()
+        self.check_unchanged()
+        self._file = copy
+        self._stamp = self._size_and_time()
+
     def check_unchanged(self) -> None:
         if self._size_and_time() != self._stamp:
             raise RowError(f"{self.name} changed while it was read; load it once it is complete")
 
-    def _unzip(self) -> None:
+    def _unzip(self, open_packed: Callable[[IO[bytes]], Any]) -> None:
         try:
-            with self.open("rb") as packed, gzip.open(packed) as plain:
+            with self.open("rb") as packed, open_packed(packed) as plain:
                 self._replace(plain, "wb")
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        except (EOFError, OSError, zlib.error) as error:
+            # bz2 raises a bare OSError for damage. One with a number is the disk's.
+            if getattr(error, "errno", None):
+                raise
             raise RowError(f"{self.name} is cut short or damaged ({error}); fetch it again") from None
 
     def _replace(self, content: Any, mode: str, **options: Any) -> None:
