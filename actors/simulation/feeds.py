@@ -62,8 +62,6 @@ class Filed:
         source, table = Source(part.path, settings.encoding, stack), part.table
         if part.dialect is None:
             target = naming.Target(table.name, table.fields, table.key, table.time) if table else None
-            if target is not None:
-                target.check(settings)
             contents = reading.read(source, settings, target, stack, lambda step, share: None)
             self._clock = contents.columns.get(contents.time or "")
             self.fields = contents.fields + CONTROL_FIELDS * bool(contents.controls)

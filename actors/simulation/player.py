@@ -21,6 +21,7 @@ from tickplant.tuples.types import TIMESTAMP, Field
 # After a stall it makes up at most this much, and the rest of the schedule moves later.
 MAX_CATCH_UP_NS = 10**9
 NO_TIME = -(1 << 63)
+_AT_ONCE = -1
 _OMITTED = 2
 
 Columns = dict[str, Column]
@@ -95,8 +96,11 @@ class Player:
         """When the next row is due, in nanoseconds on a clock that never goes back. None once all are sent."""
         if not self._load():
             return None
-        offset = self._offset(self._taken)
-        self._origin = now if self._origin is None else max(self._origin, now - MAX_CATCH_UP_NS - offset)
+        if self._origin is None:
+            self._origin = now
+        if (offset := self._offset(self._taken)) == _AT_ONCE:
+            return now
+        self._origin = max(self._origin, now - MAX_CATCH_UP_NS - offset)
         return self._origin + offset
 
     def due(self, now: int, wall_time: int) -> list[Delivery]:
@@ -120,7 +124,7 @@ class Player:
         elif self._pace.speed and (time := int(self._reached[index])) != NO_TIME:
             mark, unit = time + self.place.shift, 1 / self._pace.speed
         else:
-            return 0
+            return _AT_ONCE
         return round((mark - (self._first or 0)) * unit)
 
     def _load(self) -> bool:

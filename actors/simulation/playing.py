@@ -69,7 +69,7 @@ def open_tracks(
     defaults = asdict(SimulationSpec())
     settings = {name: value for name, value in asdict(spec).items() if value != defaults[name]}
     tracks = []
-    for number, part in enumerate(parts):
+    for part in parts:
         feed: MadeUp | Filed | Captured
         if part.path is not None:
             feed = Filed(part, spec.file_settings(list(key)), stack)
@@ -77,7 +77,7 @@ def open_tracks(
             assert plant is not None
             feed = Captured(plant, part.captured, spec.time[0] if spec.time else None)
         else:
-            feed = MadeUp(part, salted(spec.seed, number))
+            feed = MadeUp(part, salted(spec.seed, part.name))
         check_stamp(part.stamp, part.table.fields if part.table else feed.fields)
         pace = part.pace or (Pace(speed=1) if feed.has_times else Pace(rate=DEFAULT_RATE))
         if pace.speed and not feed.has_times:

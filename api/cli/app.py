@@ -19,7 +19,8 @@ _COMMANDS: list[Callable[..., None]] = [
     project.check,
     run.run,
     project.reload,
-    load.load, simulate.simulate,
+    load.load,
+    simulate.simulate,
     query.query,
     tail.tail,
 ]

@@ -50,6 +50,8 @@ class Part:
     rows: int | None
     loops: bool
     stamp: list[str]
+    # Of its stream in an .sbfs file.
+    name: str = ""
     # Empty where only reading the file can tell.
     fields: tuple[Field, ...] = ()
     recipe: recipes.Record | None = None
@@ -98,7 +100,9 @@ def plan(
             advice = "" if spec.into else f". {spec.file} names that stream; give into to name the table for it"
             table = _target(into := spec.into or sim.name, describe, may_create, advice)
             with blaming("file"):
-                parts.append(_sim_part(replace(bare, into=into, table=table), sim, spec, folder, new_key or []))
+                parts.append(
+                    _sim_part(replace(bare, into=into, table=table, name=sim.name), sim, spec, folder, new_key or [])
+                )
         return _stamped(parts), warnings
     is_made_up = spec.file is None and spec.stream is None
     if spec.into is None and (is_made_up or not may_create):
@@ -106,6 +110,7 @@ def plan(
     table = None if spec.into is None else _target(spec.into, describe, may_create and not is_made_up)
     part = replace(bare, table=table)
     if spec.file is not None:
+        _check_types(spec, table)
         part = replace(part, path=spec.path(folder))
     elif spec.stream is not None:
         part = _captured_part(part, spec.stream, spec.time, describe)
@@ -119,6 +124,13 @@ def check_stamp(names: Sequence[str], fields: Sequence[Field]) -> None:
     for name in names:
         if name not in timestamps:
             raise SettingError(f"there is no timestamp column {name!r} to stamp{suggest(name, timestamps)}", "stamp")
+
+
+def _check_types(spec: SimulationSpec, table: Table | None) -> None:
+    given = {name.casefold(): type_ for name, type_ in spec.file_settings().types.items()}
+    for field in table.fields if table else ():
+        if given.get(field.name.casefold(), field.type) != field.type:
+            raise SettingError(f"{spec.into} has {field.name!r} as {field.type}; leave its type out", "types")
 
 
 def _stamped(parts: list[Part]) -> list[Part]:

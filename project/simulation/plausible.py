@@ -76,7 +76,7 @@ def _nth(name: str, type_: Type, n: int) -> Any:
             return [_nth(name, type_.members[0].type, n)]
         case Kind.TUPLE:
             return {member.name: _nth(member.name, member.type, n) for member in type_.members}
-    return n + 1 if largest(type_) > n else Decimal(n + 1) / 10
+    return n + 1 if largest(type_) > INSTRUMENTS else Decimal(n + 1) / 10
 
 
 def _is_symbol(name: str) -> bool:
