@@ -117,7 +117,8 @@ def test_a_captured_stream_keeps_its_deletes_and_partial_rows(plant):
     plant.delete("Book", [(1,)])
     plant.publish("Book", [{"id": 2, "price": 3}])
     assert "stored 4 rows" in simulate(plant, "--stream", "Book", "--into", "Copy")
-    assert plant.read("Copy").to_dicts() == (captured := plant.read("Book").to_dicts())
+    captured = plant.read("Book").to_dicts()
+    assert plant.read("Copy").to_dicts() == captured
     assert plant.query("SELECT id, symbol, price FROM Copy").to_dicts() == [{"id": 2, "symbol": "B", "price": 3}]
     simulate(plant, "--stream", "Book", "--into", "Book", "--loop", "--rows", 8, "--flat-out")
     moved = [row | {"time": row["time"] + 1333} if "time" in row else row for row in captured]

@@ -175,8 +175,8 @@ def test_a_packed_file_loops_at_the_timing_of_an_unmapped_column(rig, clock):
 
 
 def nested_lists(depth):
-    inside = f'<ElementType DataTypeName="{"list" if depth else "int"}">{nested_lists(depth - 1) if depth else ""}</ElementType>'
-    return inside + drawn("ListSize", 'MaxValue="1000"')
+    type_, inside = ("list", nested_lists(depth - 1)) if depth else ("int", "")
+    return f'<ElementType DataTypeName="{type_}">{inside}</ElementType>' + drawn("ListSize", 'MaxValue="1000"')
 
 
 @pytest.mark.parametrize(
