@@ -183,6 +183,10 @@ def test_bases_that_name_no_inputs_restore_under_new_fields(tmp_path):
             before[name] = [row | {"added": None} for row in before[name]]
         assert rows(site.plant) == before
 
+        # vwap and stdev would take their saved sums for sums of the new type, and be wrong without a sign of it.
+        site.restart(Trades="x double, size long, added string, price decimal(38, 4), symbol string, time timestamp")
+        assert "added up from price decimal(2)" in str(wait_for_state(site.plant, "table/Totals", "failed"))
+
 
 def test_a_feed_converts_to_a_newer_relation_and_gives_way_under_an_older_one(plant):
     plant.create_table("T", "a int, b int")
