@@ -9,7 +9,14 @@ from tickplant.actors.simulation.playing import Sender, open_tracks, play_due
 from tickplant.client.actor import Actor
 from tickplant.project.simulation.parts import plan
 from tickplant.project.simulation.spec import SimulationSpec
-from tickplant.tuples.errors import OutcomeUnknownError, ReconnectError, UnavailableError
+from tickplant.tuples.errors import (
+    DamageError,
+    DefinitionError,
+    OutcomeUnknownError,
+    ReconnectError,
+    RowError,
+    UnavailableError,
+)
 
 _LONGEST_WAIT_SECONDS = 3600
 
@@ -28,14 +35,14 @@ class SimulationActor(Actor):
         self.after(0, self._open)
 
     def _open(self) -> None:
-        with self.busy(), _waiting_for_streams():
-            parts, _ = plan(self._spec, self._folder, self.plant.describe)
+        parts, _ = plan(self._spec, self._folder, self.plant.describe)
+        with self.busy(), _telling_the_supervisor():
             tracks = open_tracks(self._spec, parts, self._folder, self.plant, self._working_copies)
             self._senders = [Sender(track, self.plant, f"{self.name}/{at}") for at, track in enumerate(tracks)]
         self._play()
 
     def _play(self) -> None:
-        with _waiting_for_streams():
+        with _telling_the_supervisor():
             if (wait := play_due(self._senders)) is not None:
                 self.after(min(wait, _LONGEST_WAIT_SECONDS), self._play)
                 return
@@ -46,9 +53,12 @@ class SimulationActor(Actor):
 
 
 @contextmanager
-def _waiting_for_streams() -> Iterator[None]:
-    """A stream that is stopped for a while is no failure, and the cursor says where to go on."""
+def _telling_the_supervisor() -> Iterator[None]:
     try:
         yield
     except (UnavailableError, OutcomeUnknownError) as error:
+        # A stream that is stopped for a while is no failure, and the cursor says where to go on.
         raise ReconnectError(str(error)) from None
+    except (RowError, DefinitionError) as error:
+        # The one error that is not restarted. A large file with a bad row would be read again for ever.
+        raise DamageError(str(error)) from None

@@ -39,6 +39,8 @@ class MadeUp:
         self.size = recipes.row_count(part.recipe)
         self._generator = Generator(part.recipe, seed)
         self._step = max(1, min(_ROWS_PER_PIECE, _CELLS_PER_PIECE // recipes.weight(part.recipe)))
+        # Arrow imports more at its first use, which would make the first rows late.
+        self._cut(0, 0, 1, 0)
 
     def pieces(self, start: int) -> Iterator[Piece]:
         for first in count(start, self._step) if self.size is None else range(start, self.size, self._step):

@@ -149,7 +149,7 @@ def _spread(draw: _Draw, fewest: int, most: int) -> tuple[Any, Any, Any]:
 def _numbers(recipe: recipes.Counter | recipes.Uniform | recipes.Walk, type_: Type, draw: _Draw) -> Any:
     low, high, places = recipe.low, recipe.high, draw.places
     if isinstance(recipe, recipes.Counter):
-        first_run, period = min(recipe.first_run, _MAX_COUNT), min(int(high - low) + 1, _MAX_COUNT)
+        first_run, period = recipe.first_run, min(int(high - low) + 1, _MAX_COUNT)
         return np.where(places < first_run, recipe.start + places, low + (places - first_run) % period)
     if isinstance(recipe, recipes.Uniform):
         if type_.is_integer:

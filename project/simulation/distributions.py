@@ -60,9 +60,9 @@ def _recipe(node: Node, field: Field, siblings: Mapping[str, Field], given: Node
     """`given` is a case's Distribution, in place of the field's own."""
     type_ = field.type
     given = given or node.child("Distribution") or (node.child("DataType") or node).child("Distribution")
-    methods = ["ListSize"] if type_.kind is Kind.LIST else [] if type_.is_nested else ["Enumerated"]
+    methods = ["ListSize"] if type_.kind is Kind.LIST else [] if type_.is_nested else ["Enumerated", "Conditional"]
     methods += ["Incremented"] * type_.is_number
-    method = given.one_of("GenerationMethod", "Uniform", "Random", "Constant", "Conditional", *methods) if given else ""
+    method = given.one_of("GenerationMethod", "Uniform", "Random", "Constant", *methods) if given else ""
     if given and method == "Constant":
         return recipes.Choice((_value(given, "ConstantValue", type_),))
     if given and method == "Conditional":

@@ -35,7 +35,7 @@ class Counter:
 
     @property
     def first_run(self) -> int:
-        return int(self.high - self.start) + 1
+        return min(int(self.high - self.start) + 1, 1 << 62)
 
 
 @dataclass(frozen=True)

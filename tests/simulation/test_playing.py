@@ -146,7 +146,11 @@ def test_a_mistake_gets_one_message_and_stores_nothing(plant, rig):
     file = rig.folder / rig.write("a.csv", "id,price\n1,2.5\n2,3.5\n3,x\n")
     ran = cli("simulate", file, "--into", "T", url=plant.url)
     assert ran.returncode == 1 and "line 4" in ran.stderr and ran.stderr.count("\n") == 1
-    assert plant.describe() == []
+    assert "T" not in [each["name"] for each in plant.describe()]
+    plant.create_stream("T", ["id long", "price double"])
+    spawn(plant, rig.folder, file="a.csv", into="T")
+    status = wait_for_state(plant, ACTOR, "failed")
+    assert "line 4" in status["error"] and status["restarts"] == 0 and not len(plant.read("T"))
 
 
 @pytest.mark.parametrize("source", ["made up", "file", "stream"])
@@ -178,21 +182,27 @@ def test_kills_lose_and_repeat_no_row(plant, rig, source):
         assert [(row["id"], row["time"]) for row in stored] == expected
 
 
-def test_it_goes_on_after_its_node_is_killed_and_plays_again_only_after_a_change(rig):
-    settings = {"file": rig.write("a.csv", "n\n" + "".join(f"{n}\n" for n in range(3000))), "into": "T", "rate": 4000}
-    with running_node(rig.folder / "data") as node:
+def test_a_projects_adapter_outlasts_its_node_and_plays_again_only_after_a_change(rig):
+    def finished(plant):
+        wait_for_state(plant, "adapter/feed", "stopped")
+        return [row["n"] for row in plant.read("T")]
+
+    rig.write("a.csv", "n\n" + "".join(f"{n}\n" for n in range(3000)))
+    conf = 'streams.T.fields = ["n long"]\nadapters.feed { type = simulation, file = a.csv, into = T, rate = 3000 }'
+    rig.write("tickplant.conf", conf)
+    with running_node(rig.folder / "data", 0, rig.folder) as node:
         plant = tickplant.connect(node.url)
-        plant.create_stream("T", ["n long"])
-        spawn(plant, rig.folder, **settings)
         wait_for(lambda: len(plant.read("T")))
         pids = [row["pid"] for row in plant.status() if row["pid"]]
         node.kill()
     wait_for(lambda: all(map(is_gone, pids)))
-    with tickplant.start(data=rig.folder / "data") as plant:
-        for _ in range(2):
-            play(plant, rig.folder, **settings)
-            assert [row["n"] for row in plant.read("T")] == list(range(3000))
+    with tickplant.start(rig.folder, data=rig.folder / "data") as plant:
+        assert finished(plant) == list(range(3000))
+        plant.start_actor("adapter/feed")
+        assert finished(plant) == list(range(3000))
         rig.write("a.csv", "n\n-1\n")
-        play(plant, rig.folder, **settings)
-        play(plant, rig.folder, **settings | {"rate": 5})
-        assert [row["n"] for row in plant.read("T", 2999)] == [2999, -1, -1]
+        plant.reload()
+        assert finished(plant)[2999:] == [2999, -1]
+        rig.write("tickplant.conf", conf.replace("rate = 3000", "flat-out = true"))
+        plant.reload()
+        assert finished(plant)[2999:] == [2999, -1, -1]

@@ -125,6 +125,8 @@ def test_several_streams_keep_their_own_paces_and_limits(rig):
         (TRADE, "", 'SkipLineCount="2"', 'an "odd title\r\nX,9\r\nA,1.5\r\nB,\r\n'),
         (TRADE, "", 'SkipLineCount="300"', "X,9\n" * 300 + "A,1.5\nB,\n"),
         (TRADE, "", 'SkipLineCount="1"', "\ufeffs\tp\nA\t1.5\nB\t\n"),
+        (TRADE, "", 'SkipLineCount="1"', "s,p\rA,1.5\rB,\r"),
+        (TRADE, "", "", "Symbol,Price\nA,1.5\nB,\n"),
         (TRADE, "", 'QuoteChar="39"', "'A','1.5','x,\"y'\n'B',,z\n"),
         (TRADE, BY_NAME, "", "extra,Price,symbol\nx,1.5,A\ny,,B\n"),
         (TRADE, BY_NAME, 'SkipLineCount="1"', "price,symbol\n1.5,A\n,B\n"),
@@ -199,11 +201,12 @@ def nested_lists(depth):
         (filed(*TRADE), None, "data.csv, which is missing"),
         (filed(*TRADE, source='TimestampFormat="yyyy-ww"'), "", "'ww' in TimestampFormat"),
         (filed(*TRADE, source='SkipLineCount="1"'), "title\nA,1\nB,2\nC,x\n", "data.csv, line 4, column 'price'"),
+        (filed(*TRADE), "A,oops\nB,2\nC,3\n", "'A,oops' is a bad row or a header"),
         (filed(field("v", "int", column(3))), "1,2\n", "has 2 columns"),
         (filed(*TRADE, schema=BY_NAME), "symbol,prize\nA,1\n", "no column named 'price'"),
         (filed(*TRADE, schema=BY_NAME), "A,1\n", "no header"),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_faults_are_named(rig, stream, data, message):
     with pytest.raises(Error, match=message):

@@ -5,13 +5,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tickplant.tuples.errors import RowError, suggest
-from tickplant.tuples.files.cells import Cells, Misfit, Sheet, is_mostly, present
+from tickplant.tuples.files.cells import Cells, Misfit, Sheet, is_mostly, present, show
 from tickplant.tuples.files.delimited import read_csv
 from tickplant.tuples.files.dialect import Dialect, dated
 from tickplant.tuples.files.meaning import Meaning
@@ -24,7 +24,7 @@ Path = tuple[str, ...]
 
 # Up to this many skipped lines are left as empty ones, so that a fault has its true line number.
 _LINES_KEPT_EMPTY = 100
-_MAX_LINE_BYTES = 1 << 24
+_MAX_LINE_LENGTH = 1 << 24
 
 
 def read_mapped(
@@ -40,6 +40,16 @@ def read_mapped(
     # Given names, the reader takes a first row of words for data, unless they are those names.
     sheet = read_csv(source, [] if names else [path[-1] for path in dialect.places], spool, lambda step, share: None)
     source.check_unchanged()
+    header = [cells.name for cells in sheet.columns]
+    if (
+        sheet.has_names
+        and not names
+        and not {*map(str.casefold, header)} & {path[-1].casefold() for path in dialect.places}
+    ):
+        raise RowError(
+            f"{source.name}: {show(sheet.separator.join(header))} is a bad row or a header; "
+            "correct it, or count it in SkipLineCount"
+        )
     try:
         reader = _Reader(source.name, sheet, dialect, fields, settings)
         columns = {field.name: reader.read((field.name,), field.type) for field in fields}
@@ -56,17 +66,17 @@ def _as_usual_csv(source: Source, dialect: Dialect, names: list[str]) -> Iterato
     """Another quote changes places with the usual one, until the values are split."""
     quote = dialect.quote.encode()
     swap = bytes.maketrans(b'"' + quote, quote + b'"')
-    wanted = [name.lower().encode() for name in names]
-    with source.open("rb") as file:
-        for line in islice(iter(lambda: file.readline(_MAX_LINE_BYTES), b""), dialect.skip_lines):
+    with source.lines() as file:
+        kept = []
+        for line in islice(iter(lambda: file.readline(_MAX_LINE_LENGTH), ""), dialect.skip_lines):
             # Some files count the header among the lines to skip, and some do not.
-            if wanted and all(re.search(rb"(?<!\w)%s(?!\w)" % re.escape(name), line.lower()) for name in wanted):
-                wanted = []
-                yield line.translate(swap)
+            if names and all(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", line, re.IGNORECASE) for name in names):
+                kept.append(line)
+                names = []
             elif dialect.skip_lines <= _LINES_KEPT_EMPTY:
-                yield line[len(line.rstrip(b"\r\n")) :]
-        while block := file.read(1 << 20):
-            yield block.translate(swap)
+                kept.append(line[len(line.rstrip("\r\n")) :])
+        for text in chain(kept, iter(lambda: file.read(1 << 20), "")):
+            yield text.encode(errors="surrogateescape").translate(swap)
 
 
 class _Reader:
