@@ -38,6 +38,12 @@ class Actor(ProcessActor):
         self.log = logging.getLogger(self.name)
         self.plant = self.__plant = Plant(host.current().url)
 
+    def on_suspend(self) -> None:
+        """From now until `on_resume` it gets messages, but no calls from its timers and subscriptions."""
+
+    def on_resume(self) -> None:
+        """Its subscriptions go on from where they were."""
+
     def lookup(self, name: str) -> pykka.ActorRef[Any]:
         return self.__plant.lookup(name)
 
@@ -45,12 +51,12 @@ class Actor(ProcessActor):
         """Calls back once. Like the other callbacks, it does not outlast the process."""
         if math.isnan(seconds):
             raise DefinitionError(f"a timer's delay is a number; got {seconds}")
-        return host.current().reactor.after(seconds, callback)
+        return _Delay(seconds, callback)
 
     def every(self, seconds: float, callback: Callable[[], object]) -> Cancellable:
         if not seconds > 0:
             raise DefinitionError(f"a timer's period is more than zero; got {seconds}")
-        return host.current().reactor.every(seconds, callback)
+        return host.current().reactor.every(seconds, lambda: host.current().is_suspended or callback())
 
     def follow(
         self,
@@ -88,6 +94,20 @@ class Actor(ProcessActor):
         self.__plant.close()
 
 
+class _Delay:
+    def __init__(self, seconds: float, callback: Callable[[], object]) -> None:
+        self._callback = callback
+        self._timer = host.current().reactor.after(seconds, self._call)
+
+    def cancel(self) -> None:
+        self._callback = lambda: None
+        self._timer.cancel()
+
+    def _call(self) -> None:
+        if not host.current().hold(self._call):
+            self._callback()
+
+
 class _Delivery:
     """One callback per turn, so that a long history does not keep messages waiting."""
 
@@ -110,6 +130,6 @@ class _Delivery:
         self._link.close()
 
     def _deliver(self) -> None:
-        if (found := self._poll()) is not None:
+        if not host.current().hold(self._deliver) and (found := self._poll()) is not None:
             self.schedule()
             self._callback(found)

@@ -273,6 +273,8 @@ class AsyncPlant(_Closing):
     start_actor = _awaitable(Plant.start_actor)
     stop_actor = _awaitable(Plant.stop_actor)
     restart_actor = _awaitable(Plant.restart_actor)
+    suspend_actor = _awaitable(Plant.suspend_actor)
+    resume_actor = _awaitable(Plant.resume_actor)
     set_log_level = _awaitable(Plant.set_log_level)
 
     async def close(self) -> None:

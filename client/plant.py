@@ -294,6 +294,13 @@ class Plant:
     def restart_actor(self, name: str) -> None:
         self._call("restart", name=name)
 
+    def suspend_actor(self, name: str) -> None:
+        """It keeps its process and its state, but does no work of its own until it is resumed."""
+        self._call("suspend", name=name, is_suspended=True)
+
+    def resume_actor(self, name: str) -> None:
+        self._call("suspend", name=name, is_suspended=False)
+
     def set_log_level(self, name: str, level: str) -> None:
         """One of off, error, warning, info, debug and trace."""
         self._call("set_log_level", name=name, level=level)

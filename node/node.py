@@ -26,7 +26,8 @@ from tickplant.tuples.errors import Error, NotFoundError, ProtocolError, Unavail
 # Other actors stop before these, however old they are, so that what they publish as they stop is stored.
 _STOPPING_RANK = {"table": -1, "stream": -2}
 _OF_DEFINITIONS = ("create_stream", "create_table", "drop", "describe", "route", "table_to_delete_from", "tables_of")
-_OF_OPERATIONS = ("spawn", "supervise", "lookup", "state", "start", "stop", "restart", "set_log_level", "status")
+_OF_OPERATIONS = ("spawn", "supervise", "start", "stop", "restart", "suspend", "set_log_level")
+_OF_STATUS = ("lookup", "state", "status", "supervisors")
 _STARTING = ("spawn", "create_stream", "create_table", "reload")
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ class Node:
             "sessions": lambda: report_sessions(server),
             "reload": self._projects.reload,
             **{each: getattr(definitions, each) for each in _OF_DEFINITIONS},
-            **{each: getattr(operations, each) for each in _OF_OPERATIONS},
+            **{each: getattr(operations, each) for each in _OF_OPERATIONS + _OF_STATUS},
         }
 
     def start(self, project: Project | None, discard: Sequence[str]) -> Pending:

@@ -12,7 +12,7 @@ from tickplant.supervision.logs import parse_level
 from tickplant.supervision.specs import ChildSpec, Ending, Policy
 from tickplant.supervision.tree import Child, Supervisor, Worker
 from tickplant.transport.values import SCRIPT_MODULE
-from tickplant.tuples.errors import ActorError, DefinitionError
+from tickplant.tuples.errors import ActorError, DefinitionError, UnavailableError
 
 MAX_SUPERVISOR_DEPTH = 32
 
@@ -87,10 +87,31 @@ class Operations:
         self._tree.stop(self._directory.find(name))
         return self.start(name)
 
+    def suspend(self, name: str, is_suspended: bool) -> Pending:
+        """Answers once each process has done so, and will therefore do nothing more."""
+        child, latest = self._directory.find(name), self._directory.latest
+        workers = [each for each in child.workers() if each.is_wanted]
+        if not workers:
+            raise DefinitionError(f"{describe_state(child)}; start it first")
+        for worker in workers if is_suspended else ():
+            if worker.phase != "running":
+                raise UnavailableError(f"{describe_state(worker)}; try again once it is running")
+            if not latest[worker].can_suspend:
+                raise DefinitionError(f"{worker.name} cannot be suspended; stop it instead")
+        for worker in workers:
+            self._directory.set_suspended(worker, is_suspended)
+        return Pending(
+            lambda: all(each.phase != "running" or latest[each].is_suspended == each.is_suspended for each in workers)
+        )
+
     def set_log_level(self, name: str, level: str) -> None:
         level = parse_level(level)
         for worker in self._directory.find(name).workers():
             self._directory.set_log_level(worker, level)
+
+    def supervisors(self) -> dict[str, str]:
+        """By actor, for those that have one."""
+        return {name: child.parent.name for name, child in self._tree.by_name.items() if child.parent is not None}
 
     def status(self) -> list[dict[str, Any]]:
         return [self._status_of(child) for child in self._tree.by_name.values()]

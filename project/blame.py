@@ -6,7 +6,7 @@ from copy import deepcopy
 from typing import Any
 
 from tickplant.project.model import Definition, Project, Setting
-from tickplant.tuples.errors import Error, NotFoundError, QueryError, SettingError
+from tickplant.tuples.errors import Error, NotFoundError, QueryError, SettingError, suggest
 
 _ABSENT = re.compile(r"no (?:table or stream|table|stream|column|field) '([^']*)'|'([^']*)' is not a field")
 
@@ -25,6 +25,10 @@ def find_errors(
             # With nothing to blame, a later error is only the lack of what was taken away.
             if (blamed or is_first) and not (absent and (absent[1] or absent[2]) in project.broken):
                 text = f"{definition.name or 'the node'}: {_as_in_a_file(error, definition)}"
+                if absent and isinstance(error, NotFoundError):
+                    # The table that was meant may come later, and so be unknown to the check.
+                    others = [each.name for each in project.of_kind("table", "stream") if each is not definition]
+                    text = text.partition(";")[0] + (suggest(absent[1], others) or "; define it in the project")
                 project.problems.error(definition.place_of(*blamed), text)
             if not blamed or blamed[0] not in settings:
                 return None
@@ -54,7 +58,7 @@ def _take_away(settings: dict[str, Any], blamed: Setting, project: Project) -> N
 
 def _as_in_a_file(error: Error, definition: Definition) -> str:
     """Python spells a setting with an underscore, and a file with a hyphen."""
-    reason, newline, excerpt = str(error).replace("; create one first", "; define it in the project").partition("\n")
+    reason, newline, excerpt = str(error).partition("\n")
     if isinstance(error, SettingError) and "has no setting" in reason:
         return reason.replace("_", "-")
     names = "|".join(map(re.escape, [*definition.settings, "keep_for", "keep_rows", "password_hash", "token_hashes"]))

@@ -43,7 +43,12 @@ def read_hocon(path: Path, project: Project, is_liveview: bool = False) -> Docum
     variables, outline = Variables(is_liveview), _Outline(path)
 
     def read(name: str | Path) -> str:
-        text = variables.mark(read_text(file := Path(name)), file)
+        try:
+            text = variables.mark(read_text(file := Path(name)), file)
+        except FileError as error:
+            # The library would pass over an included file that is missing.
+            variables.faults.append(error)
+            return ""
         try:
             outline.add_file(parse_tokens(tokenize(text)), file)
         except hocon.ParseError as error:
@@ -56,18 +61,18 @@ def read_hocon(path: Path, project: Project, is_liveview: bool = False) -> Docum
         outline.check_expansion()
         values = variables.fill(unresolved.resolve().to_object())
     except FileError as error:
-        variables.unset.append(error)
+        variables.faults.append(error)
     except hocon.ResolveError as error:
         remedy = f"; define it, set it in the environment, or write ${{{error.path}:-default}}"
         text = f"{error}{remedy * ('could not resolve' in str(error))}"
-        variables.unset.append(FileError(text, Path(error.file or path), error.line))
+        variables.faults.append(FileError(text, Path(error.file or path), error.line))
     except (hocon.ConfigError, hocon.ParseError, RecursionError) as error:
-        variables.unset.append(FileError(str(error) if isinstance(error, hocon.ConfigError) else _TOO_DEEP, path))
+        variables.faults.append(FileError(str(error) if isinstance(error, hocon.ConfigError) else _TOO_DEEP, path))
     # Nothing in a LiveView file is handed to an actor, or quoted in a message.
     project.problems.secrets |= set() if is_liveview else variables.secrets - {""}
-    for fault in variables.unset:
+    for fault in variables.faults:
         project.problems.unreadable(fault)
-    return None if variables.unset else Document(values, outline.places, outline.referred_to)
+    return None if variables.faults else Document(values, outline.places, outline.referred_to)
 
 
 class _Outline:

@@ -28,7 +28,7 @@ class Variables:
         self._is_liveview = is_liveview
         self._values: list[str] = []
         self.secrets: set[str] = set()
-        self.unset: list[FileError] = []
+        self.faults: list[FileError] = []
 
     def mark(self, text: str, path: Path) -> str:
         def replace_token(token: re.Match[str]) -> str:
@@ -42,7 +42,7 @@ class Variables:
             except (FileError, KeyError) as error:
                 remedy = f"is not set; set it in the environment, or write ${{{variable[3]}:-default}}"
                 reason = f"{variable[3]} {remedy}" if isinstance(error, KeyError) else str(error)
-                self.unset.append(FileError(reason, path, text.count("\n", 0, token.start()) + 1))
+                self.faults.append(FileError(reason, path, text.count("\n", 0, token.start()) + 1))
                 return "unset"
 
         return _TOKEN.sub(replace_token, text)

@@ -64,7 +64,7 @@ class Directory:
             state = worker.state
             if self.tree.by_name.get(worker.name) is not worker:
                 session.close(refusal(NotFoundError(f"{worker.name} has been dropped")))
-            elif state == "running" and (address := self.latest[worker].address):
+            elif state in ("running", "suspended") and (address := self.latest[worker].address):
                 session.close(["redirect", *address, self.latest[worker].pulse.is_busy])
             elif state != told:
                 told = state
@@ -78,6 +78,12 @@ class Directory:
         worker.log_level = level
         if worker.phase is not None:
             self.latest[worker].control.send("log_level", level)
+
+    def set_suspended(self, worker: Worker, is_suspended: bool) -> None:
+        if worker.is_suspended != is_suspended:
+            worker.is_suspended = is_suspended
+            if worker.phase is not None:
+                self.latest[worker].control.send("suspend", is_suspended)
 
     def _advance(self) -> None:
         if self._timer is not None:
@@ -98,6 +104,7 @@ class Directory:
             "script": spec.script,
             "secrets": spec.secrets,
             "log_level": worker.log_level or self._log_level,
+            "is_suspended": worker.is_suspended,
             "is_first": worker.launches == 1,
             "url": self._url,
             "host": self._host,
@@ -108,6 +115,10 @@ class Directory:
             self._on_end(worker, Ending.CRASH, f"could not be given a process: {error.strerror}")
 
     def _on_news(self, worker: Worker, process: Process, news: str) -> None:
+        if news == "suspended":
+            log.info("%s is %s", worker.name, "suspended" if process.is_suspended else "resumed")
+            self.advance()
+            return
         if news == "ready":
             self.tree.started(worker, monotonic())
             log.info("%s is running as process %s", worker.name, process.pid)

@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 from collections import deque
+from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from pykka._envelope import Envelope
 from pykka.messages import _ActorStop
 
 from tickplant.supervision.control import Channel, Pulse
-from tickplant.supervision.logs import LEVELS
+from tickplant.supervision.logs import LEVELS, without_secrets
 from tickplant.supervision.messages import from_wire
 from tickplant.transport.call import ActorDeadError, Call, Callee
 from tickplant.transport.link import speak_as
@@ -83,6 +84,9 @@ class Host:
         self.name: str = orders["name"]
         self.url: str = orders["url"]
         self.pulse = pulse
+        self.is_suspended = False
+        self._starts_suspended: bool = orders["is_suspended"]
+        self._on_resuming: dict[Callable[[], object], None] = {}
         self.actor: ProcessActor | None = None
         self.failure: BaseException | None = None
         self.reactor = Reactor()
@@ -104,7 +108,17 @@ class Host:
         speak_as(self.name)
 
     def report_ready(self) -> None:
-        self._control.send("ready", os.getpid(), self._path, self._port)
+        if self._starts_suspended:
+            # As the first thing that its loop does, where a failure is supervised.
+            self.is_suspended = True
+            self.reactor.soon(lambda: self._set_suspended(True) if self.is_suspended else None)
+        self._control.send("ready", os.getpid(), self._path, self._port, hasattr(self.actor, "on_suspend"))
+
+    def hold(self, callback: Callable[[], object]) -> bool:
+        """If the actor is suspended, says so, and calls back when it is resumed."""
+        if self.is_suspended:
+            self._on_resuming[callback] = None
+        return self.is_suspended
 
     def close(self) -> None:
         # An `ask` that ended in sys.exit has been acted on. Left unanswered, it would go to the successor too.
@@ -117,7 +131,7 @@ class Host:
         """Shows trouble that the actor lives with in its status, and None clears it."""
         if notice != self._notice:
             self._notice = notice
-            self._control.send("notice", notice)
+            self._control.send("notice", notice and without_secrets(notice))
             if notice is not None:
                 log.warning("%s", notice)
 
@@ -182,3 +196,14 @@ class Host:
                 self._queue.append(Envelope(_ActorStop()))
             elif order == "log_level":
                 logging.getLogger().setLevel(LEVELS[details[0]])
+            elif order == "suspend":
+                self._set_suspended(details[0])
+
+    def _set_suspended(self, is_suspended: bool) -> None:
+        self.is_suspended = is_suspended
+        getattr(self.actor, "on_suspend" if is_suspended else "on_resume", lambda: None)()
+        self._control.send("suspended", is_suspended)
+        if not is_suspended:
+            held, self._on_resuming = self._on_resuming, {}
+            for callback in held:
+                self.reactor.soon(callback)

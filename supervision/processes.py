@@ -40,6 +40,7 @@ class Process:
         self.pid: int | None = None
         self.address: tuple[str, int] | None = None
         self.notice: str | None = None
+        self.can_suspend = self.is_suspended = False
         self.ending = Ending.CRASH
         self.error: str | None = None
         self.traceback = ""
@@ -77,11 +78,15 @@ class Process:
             if report == "ready":
                 # This may overtake the zygote's word of the id.
                 self.pid, self.address, self._quiet_seconds = details[0], (details[1], details[2]), 0
+                self.can_suspend = details[3]
                 # If it was told to stop just before, it now has something to put away.
                 self._seconds_to_live = self._seconds_to_live and _STOP_SECONDS
                 self.on_news(self, report)
             elif report == "notice":
                 [self.notice] = details
+            elif report == "suspended":
+                [self.is_suspended] = details
+                self.on_news(self, report)
             elif report == "ending":
                 self.ending, self.error, self.traceback = Ending(details[0]), details[1], details[2]
                 self._seconds_to_live = self._seconds_to_live or _STOP_SECONDS

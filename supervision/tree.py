@@ -71,6 +71,8 @@ class Worker(Child):
         self.phase: str | None = None
         self.is_wanted = True
         self.is_doomed = False
+        # It outlasts a crash, but not a stop.
+        self.is_suspended = False
         self.waiting_as = "starting"
         self.not_before = -math.inf
         self.launches = self.short_runs = 0
@@ -80,7 +82,8 @@ class Worker(Child):
     @property
     def state(self) -> str:
         if self.phase is not None:
-            return "stopping" if self.is_doomed else self.phase
+            is_held = self.is_suspended and self.phase == "running"
+            return "stopping" if self.is_doomed else "suspended" if is_held else self.phase
         return self.waiting_as if self.is_wanted else "failed" if self.has_failed else "stopped"
 
 
@@ -97,7 +100,7 @@ class Supervisor(Child):
     @property
     def state(self) -> str:
         states = {worker.state for worker in self.workers()}
-        for state in ("stopping", "restarting", "starting", "running"):
+        for state in ("stopping", "restarting", "starting", "running", "suspended"):
             if state in states:
                 return state
         return "failed" if self.has_failed else "stopped" if states and states <= {"stopped", "failed"} else "running"
@@ -134,11 +137,14 @@ class Tree:
     def stop(self, child: Child) -> None:
         for worker in child.workers():
             worker.is_wanted, worker.is_doomed, worker.down_since = False, worker.phase is not None, None
+            worker.is_suspended = False
 
     def redefine(self, worker: Worker, spec: ChildSpec) -> None:
         worker.spec, worker.restart, worker.log_level, worker.error = spec, spec.restart, spec.log_level, None
+        was_suspended = worker.is_suspended
         self.stop(worker)
         self.start(worker)
+        worker.is_suspended = was_suspended
 
     def close(self, rank: Callable[[Child], int] = lambda child: 0) -> None:
         """Stops everything: the highest rank first, and within a rank the youngest first."""

@@ -50,6 +50,15 @@ class TableActor(TableServer):
         else:
             Bases(self._reactor, self._identity, self._streams, self._start_from, self._relations)
 
+    def on_suspend(self) -> None:
+        self._upstream.own_trouble = f"{self._host.name} is suspended", True
+        self._reactor.soon(self._serve)
+
+    def on_resume(self) -> None:
+        self._upstream.own_trouble = None
+        self._outflow.wake_all()
+        self._reactor.soon(self._step)
+
     def _new_engine(self) -> Engine:
         return new_engine(self._relations, self._settings, time_ns())
 

@@ -9,7 +9,7 @@ from tickplant.query.derived import DerivedEngine
 from tickplant.query.recipe import Recipe
 from tickplant.transport.server import Handler, Session
 from tickplant.transport.values import unpack_value
-from tickplant.tuples.errors import Error
+from tickplant.tuples.errors import Error, ReconnectError
 
 _FIRST_READER_SECONDS = 30.0
 
@@ -39,6 +39,9 @@ class QueryActor(TableServer):
         if self._upstream.failure is None:
             try:
                 super()._step()
+            except ReconnectError:
+                # An input has been redefined. Its readers ask the node again, which plans the query anew.
+                self.stop()
             except Error as error:
                 # The readers get it, since a restart would only meet it again.
                 self._upstream.failure = error

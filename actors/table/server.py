@@ -59,7 +59,7 @@ class TableServer(ProcessActor):
 
     def _step(self) -> None:
         # A commit before the base is in would disturb its restoring.
-        if not self._is_following:
+        if not self._is_following or self._host.hold(self._step):
             return
         with self._host.pulse:
             if self._upstream.take():

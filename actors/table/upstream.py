@@ -23,6 +23,8 @@ class Upstream:
         self.barriers_passed = 0
         # What has ended a single query, for its readers.
         self.failure: Error | None = None
+        # Why the table itself takes nothing.
+        self.own_trouble: tuple[str, bool] | None = None
         self._uncommitted_bytes = 0
         self._find_laggard = find_laggard
         self._share_a_stream = False
@@ -32,7 +34,7 @@ class Upstream:
 
     @property
     def trouble(self) -> tuple[str, bool] | None:
-        return next(filter(None, (feed.trouble for feed in self.feeds)), None)
+        return self.own_trouble or next(filter(None, (feed.trouble for feed in self.feeds)), None)
 
     @property
     def is_catching_up(self) -> bool:

@@ -24,8 +24,8 @@ _COMMANDS: list[Callable[..., None]] = [
     query.query,
     tail.tail,
 ]
-_COMMANDS += [control.status, control.start, control.stop, control.restart, control.log_level]
-_COMMANDS += [credentials.password, credentials.token]
+_COMMANDS += [control.status, control.start, control.stop, control.restart, control.suspend, control.resume]
+_COMMANDS += [control.log_level, credentials.password, credentials.token]
 for command in _COMMANDS:
     app.command()(command)
 

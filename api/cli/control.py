@@ -41,6 +41,18 @@ def restart(actor: Actor, url: Url = None) -> None:
         plant.restart_actor(actor)
 
 
+def suspend(actor: Actor, url: Url = None) -> None:
+    """Hold an actor's work, keeping its process and its state."""
+    with connect(url) as plant:
+        plant.suspend_actor(actor)
+
+
+def resume(actor: Actor, url: Url = None) -> None:
+    """Let a suspended actor go on."""
+    with connect(url) as plant:
+        plant.resume_actor(actor)
+
+
 def log_level(
     actor: Actor,
     level: Annotated[str, typer.Argument(metavar="LEVEL", help="off, error, warning, info, debug or trace.")],

@@ -89,7 +89,7 @@ def check_grammar(root: Element, path: Path, project: Project) -> bool:
                 problems.add(place, rule[0], f"{what} is not applied: {rule[1]}")
             elif name not in allowed:
                 alike = [each.lstrip("@") for each in allowed if (each[0] == "@") == (name[0] == "@")]
-                is_fatal = is_strict or element is root or get_close_matches(name.lstrip("@").lower(), alike, 1, 0.75)
+                is_fatal = is_strict or element is root or get_close_matches(name.lstrip("@").lower(), alike, 1, 0.7)
                 hint = suggest(name.lstrip("@"), alike) or "; remove it"
                 outcome = "" if is_fatal else ", so it is not applied"
                 level = Level.ERROR if is_fatal else Level.WARNING

@@ -16,7 +16,9 @@ def write(folder, files):
 
 def lvconf(name, inside="", kind="data-table", attributes=""):
     """Its element is on line 2, and what is inside begins on line 3."""
-    text = f'<liveview-configuration>\n<{kind} id="{name}" {attributes}>\n{inside}\n</{kind}>\n</liveview-configuration>'
+    text = (
+        f'<liveview-configuration>\n<{kind} id="{name}" {attributes}>\n{inside}\n</{kind}>\n</liveview-configuration>'
+    )
     return {f"{LVCONF}/{name}.lvconf": text}
 
 
@@ -29,7 +31,8 @@ def columns(fields, key):
 
 def aggregation(source, projection, more=""):
     query = f"<query><projection>{projection}</projection>{more}</query>"
-    return f'<data-sources><data-source><aggregation table-ref="{source}">{query}</aggregation></data-source></data-sources>'
+    inside = f'<aggregation table-ref="{source}">{query}</aggregation>'
+    return f"<data-sources><data-source>{inside}</data-source></data-sources>"
 
 
 def problems(folder, files=None, level=Level.ERROR):

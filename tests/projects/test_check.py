@@ -148,7 +148,9 @@ def test_nothing_in_an_lvconf_file_is_passed_over_in_silence(tmp_path):
 def test_settings_may_be_typed_in_other_ways(tmp_path):
     clean = 'tables.T { fields = ["k string", "n int"], key = [k], retain-for = 90, retain-bytes = 1048576 }'
     clean += '\ntables.T { fsync = false, insert-rules.n = "1" }'
-    typed = '\ufeff// shared\r\nbase { Retain_For: 1.5 minutes, RETAIN-BYTES = 1MiB, fsync = No }\r\ninclude "more.conf"'
+    typed = (
+        '\ufeff// shared\r\nbase { Retain_For: 1.5 minutes, RETAIN-BYTES = 1MiB, fsync = No }\r\ninclude "more.conf"'
+    )
     more = 'Tables { T = ${base} { fields = "k STRING, n Int", key = k, insert_rules { n = 1 } } }'
     one, other = (
         check_project(write(tmp_path / name, files))

@@ -96,14 +96,15 @@ def test_a_field_rule_counts_every_edit():
     with tickplant.start(shared_file("data/liveview/wikimedia"), log_level="error") as plant:
         place = {"editor_continent": "NA", "editor_countrycode": "US"}
         plant.publish("EditsForMap", [place | {"editor_statecode": each} for each in ["CA"] * 700 + ["NY", "CA"]])
-        plant.stop_actor("table/Edits")
         plant.restart_actor("table/EditsForMap")
         assert rows(plant, "SELECT editor_statecode, editcount FROM EditsForMap") == [("CA", 701), ("NY", 1)]
 
 
 def test_what_cannot_run_is_named():
     warnings = "\n".join(problems(shared_file("data/liveview/lv-1node"), level=Level.WARNING))
-    assert re.search("geoMapApp.lvconf:3: .*geoMapEventApp, which cannot run here, so nothing feeds geoMapTable", warnings)
+    assert re.search(
+        "geoMapApp.lvconf:3: .*geoMapEventApp, which cannot run here, so nothing feeds geoMapTable", warnings
+    )
     assert "actors.geoMapApp" in warnings
     checked = cli("check", shared_file("data/liveview/table-provider"))
     assert checked.returncode == 0 and "LDMEngine (jvmArgs, ldm, systemProperties) is not applied" in checked.stderr

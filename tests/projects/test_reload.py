@@ -67,7 +67,7 @@ def test_only_what_an_edit_affects_is_restarted(project):
     assert rows(plant, "SELECT * FROM Best") == [(1.0,)]
     assert project.reload(tables_Other='{ fields = "n int", description = "Numbers" }') == {}
     assert plant.describe("Other")["description"] == "Numbers"
-    assert project.reload(tables_Other=None, tables_Best=None, tables_New='{ stream = Quotes }') == {
+    assert project.reload(tables_Other=None, tables_Best=None, tables_New="{ stream = Quotes }") == {
         "compiled": ["New"],
         "started": ["table/New"],
         "stopped": ["stream/Other", "table/Best", "table/Other"],
@@ -98,7 +98,7 @@ def test_an_added_field_keeps_the_rows_the_writers_and_the_readers(project):
         plant.publish("Quotes", [{"symbol": "A", "ask": 9.0}])
         best.catch_up()
         assert best.to_dicts() == [{"bid": 3.0}]
-        with pytest.raises(tickplant.Error, match="afresh|again"):
+        with pytest.raises(tickplant.Error, match="afresh"):
             joined.catch_up()
     expected = [("A", 9.0, 1.0), ("B", None, 2.0), ("C", None, 3.0)]
     assert rows(plant, "SELECT * FROM Mine") == expected
