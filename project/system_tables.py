@@ -41,7 +41,7 @@ SYSTEM_TABLES: dict[str, SystemTable] = {
         "The open queries, and the other readers of tables and streams",
         "QID",
         "QID string, SID string, User string, TableName string, Type string, Query string, SharedID string",
-        "SharedBy int, RecordCount long, Lag long, Created timestamp, Actor string, IsStale bool",
+        "SharedBy int, Lag long, Created timestamp, Actor string, IsStale bool",
     ),
     "LVSessionPublishers": _table(
         "The connected writers, and each named publisher's last sequence number",

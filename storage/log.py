@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
+from time import perf_counter
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -70,6 +71,7 @@ class Log:
         # The incidents that were found on opening it this time.
         self.notices: list[str] = []
         self.latest = Commit(0, 0, b"")
+        self.syncs, self.sync_seconds = 0, 0.0
         self._segment_bytes = segment_bytes
         if not any(folder.glob(f"{_NUMBER}.log")):
             raise damage(f"{folder} holds no log")
@@ -191,7 +193,7 @@ class Log:
         self._is_sealed = last_kind in (RecordKind.STATE, RecordKind.SEAL, RecordKind.CLOSE)
         self._open_file(segment)
         # What was recovered may be only in the page cache, and must not be served from there.
-        sync_data(self._file)
+        self._sync_file()
         sync_folder(self.folder)
 
     def _open_file(self, segment: Segment) -> None:
@@ -205,8 +207,14 @@ class Log:
 
     def _sync(self) -> None:
         if self._synced < self.segments[-1].size:
-            sync_data(self._file)
+            self._sync_file()
             self._synced = self.segments[-1].size
+
+    def _sync_file(self) -> None:
+        began = perf_counter()
+        sync_data(self._file)
+        self.syncs += 1
+        self.sync_seconds += perf_counter() - began
 
     def _write(self, entries: Sequence[Entry], now_ns: int, sync: bool) -> None:
         segment, state = self.segments[-1], self.state
@@ -238,13 +246,13 @@ class Log:
             while done < len(records):
                 done += os.pwrite(self._file, memoryview(records)[done:], end + done)
             if sync:
-                sync_data(self._file)
+                self._sync_file()
         except OSError as error:
             # After a failed sync the pages look written and are not, so they must go even if this process does.
             os.ftruncate(self._file, end)
             if error.errno not in NO_ROOM:
                 raise
-            sync_data(self._file)
+            self._sync_file()
             raise self._disk_full(error) from None
 
     def _disk_full(self, error: OSError) -> DiskFullError:

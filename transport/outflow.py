@@ -54,6 +54,7 @@ class Outlet:
     def __init__(self, outflow: Outflow, peer: Peer, source: Source) -> None:
         self._outflow, self._peer, self.source = outflow, peer, source
         self._messages = self._bytes = 0
+        self.last_sent: Head | None = None
 
     def receive(self, head: Head, body: Body) -> None:
         if head[0] == "barrier":
@@ -81,6 +82,7 @@ class Outlet:
                 self._peer.close(head)
                 return False
             if head[0] == "data":
+                self.last_sent = head
                 self._messages -= 1
                 self._bytes -= len(body)
             self._peer.send(head, body)

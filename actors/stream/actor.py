@@ -4,6 +4,7 @@ from pathlib import Path
 from time import time_ns
 from typing import Any
 
+from tickplant.actors.stream.report import report_stream
 from tickplant.actors.stream.sources import BaseSource, IncidentSource, LogSource
 from tickplant.actors.stream.trimmer import Trimmer
 from tickplant.project.specs import StreamSpec
@@ -12,6 +13,7 @@ from tickplant.storage.log import Log
 from tickplant.storage.reader import Reader
 from tickplant.storage.retention import Retention
 from tickplant.supervision.actor import ProcessActor
+from tickplant.supervision.messages import Report
 from tickplant.transport.intake import Intake
 from tickplant.transport.outflow import Outflow
 from tickplant.transport.server import Handler, Session
@@ -105,3 +107,6 @@ class StreamActor(ProcessActor):
     def _report_trouble(self) -> None:
         refusing = self._intake.refusing
         self._host.notify((refusing and str(refusing)) or self._trimmer.trouble or self._notice)
+
+    def _system_report(self, request: Report) -> dict[str, Any]:
+        return report_stream(self._log, self._host.server)

@@ -1,1 +1,5 @@
-"""The tables that a node keeps about itself."""
+"""The system tables: a node's description of itself, made from its actors' reports."""
+
+from tickplant.actors.system.actor import SystemTableActor
+
+__all__ = ["SystemTableActor"]

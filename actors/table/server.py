@@ -6,11 +6,13 @@ from typing import Any
 
 from tickplant.actors.table.feeds import Feed, StreamFeed, TableFeed
 from tickplant.actors.table.readers import Readers
+from tickplant.actors.table.report import report_table
 from tickplant.actors.table.upstream import Upstream
 from tickplant.query.derived import DerivedEngine
 from tickplant.query.engine import Engine
 from tickplant.query.layout import Relation
 from tickplant.supervision.actor import ProcessActor
+from tickplant.supervision.messages import Report
 from tickplant.transport.link import Link
 from tickplant.transport.reactor import Timer
 
@@ -99,3 +101,6 @@ class TableServer(ProcessActor):
     def _tick(self) -> None:
         self._next_step = None
         self._step()
+
+    def _system_report(self, request: Report) -> dict[str, Any]:
+        return report_table(self._engine.table, self._upstream, self._host.server, request.with_barrier)
