@@ -1,5 +1,6 @@
 """Reading a project's files, within limits."""
 
+import io
 from pathlib import Path
 
 from tickplant.tuples.errors import DefinitionError
@@ -30,6 +31,6 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise FileError("it is not UTF-8; save it so", path, error.object.count(b"\n", 0, error.start) + 1) from None

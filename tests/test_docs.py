@@ -4,10 +4,15 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import fields
 
 import pytest
 
-from tests.helpers import ROOT, shared_file
+import tickplant
+from tests.helpers import ROOT, cli, shared_file, wait_for
+from tickplant.project.actors import ActorSpec
+from tickplant.project.node import NodeSpec
+from tickplant.project.settings import TABLE_SETTINGS
 from tickplant.query.functions import AGGREGATES, FUNCTIONS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -56,6 +61,27 @@ def test_the_query_reference(plant):
     text = (ROOT / "docs/queries.md").read_text()
     spelled_otherwise = {"cast", "try_cast", "like", "ilike", "count_distinct"}
     assert {name for name in FUNCTIONS | AGGREGATES if f"`{name}(" not in text} == spelled_otherwise
+
+
+def test_the_page_on_projects(tmp_path):
+    (tmp_path / "tickplant.conf").write_text("".join(blocks("docs/projects.md", "hocon")).replace("${VENDOR_KEY}", "k"))
+    (tmp_path / "feeds.py").write_text("class Vendor: ...")
+    assert "no errors and no warnings, in 2 tables, 1 stream, 1 adapter, 1 actor" in cli("check", tmp_path).stderr
+
+
+def test_the_page_on_liveview(tmp_path):
+    shutil.copytree(shared_file("data/liveview/lv-1node"), tmp_path, dirs_exist_ok=True)
+    (tmp_path / "tickplant.conf").write_text(blocks("docs/liveview.md", "hocon")[0].partition("\n")[2])
+    with tickplant.start(tmp_path, log_level="error") as plant:
+        wait_for(lambda: len(plant.query("SELECT * FROM ItemsInventory")))
+        assert len(plant.query("SELECT * FROM ItemsSales WHEN transactionTime BETWEEN now() - minutes(1) AND now()"))
+        assert plant.query("SELECT Publisher FROM LVSessionPublishers WHERE Publisher = 'feedsim'").to_dicts()
+
+
+def test_the_settings_reference_is_whole():
+    text = (ROOT / "docs/settings.md").read_text()
+    names = {each.name for spec in (NodeSpec, ActorSpec) for each in fields(spec)}.union(*TABLE_SETTINGS.values())
+    assert {name for name in names if f"`{name.replace('_', '-')}`" not in text} == {"actor_class"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
