@@ -1,5 +1,6 @@
 """Asking the node and its actors about themselves, without blocking, and without waiting long for any actor."""
 
+import logging
 from collections.abc import Callable, Iterator
 from time import monotonic
 from typing import Any, NamedTuple
@@ -10,9 +11,12 @@ from tickplant.transport.call import Caller, Request
 from tickplant.transport.link import NODE, Link
 from tickplant.transport.reactor import Reactor
 from tickplant.transport.values import pack_value
+from tickplant.tuples.errors import Error
 
 WAIT_SECONDS = 1.0
 _ASK_AGAIN_SECONDS = 0.005
+
+log = logging.getLogger(__name__)
 
 
 class Needs(NamedTuple):
@@ -50,6 +54,8 @@ class Line:
 
     def _note(self, answer: Any, error: Exception | None) -> None:
         self.is_waiting, self.answer, self.error = False, answer, error
+        if error is not None and not isinstance(error, Error):
+            log.warning("%s could not report: %r", self.link.target, error)
         self._on_answer()
 
 

@@ -35,11 +35,11 @@ def report_table(table: Table, upstream: Upstream, server: Server, with_barrier:
 def _detail(session: Session) -> dict[str, Any]:
     if not isinstance(outlet := session.handler, Outlet) or not isinstance(source := outlet.source, QuerySource):
         return {}
-    view = source.subscription.view
+    view, lag = source.subscription.view, None
     if source.subscription.is_idle:
         lag = 0
-    else:
-        lag = None if outlet.last_sent is None else _rows_before(view.position) - _rows_before(outlet.last_sent[2])
+    elif outlet.last_sent is not None:
+        lag = _rows_before(view.moment.position) - _rows_before(outlet.last_sent[2])
     if source.hello.get("rows"):
         return {"reader": {"type": "follow", "lag": lag}}
     kind, sql = "snapshot" if source.hello.get("once") else "live", str(source.hello.get("sql"))[:_LONGEST_QUERY]

@@ -127,11 +127,12 @@ def test_queries_come_and_go_and_keep_their_parameters(quotes):
 
 
 def test_a_reader_that_takes_nothing_shows_its_lag(quotes):
-    with quotes.follow("Quotes"):
-        for _ in range(200):
-            quotes.publish("Quotes", [("A", 1.0)])
-        [reader] = rows(quotes, "SELECT Lag FROM LVSessionQueries WHERE Type = 'follow' AND SID = $me", me=ME)
-        assert 0 < reader["Lag"] < 200
+    with quotes.follow("Quotes"), quotes.live("SELECT * FROM Quotes"):
+        for bid in range(100):
+            quotes.publish("Quotes", [("A", float(bid))])
+            quotes.query("SELECT * FROM Quotes")
+        found = rows(quotes, "SELECT * FROM LVSessionQueries WHERE TableName = 'Quotes' AND SID = $me", me=ME)
+    assert sorted(row["Type"] for row in found if 0 < row["Lag"] < 100) == ["follow", "live"]
 
 
 def test_a_client_is_one_session_and_polling_is_none(quotes):
