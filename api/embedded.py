@@ -25,6 +25,7 @@ def start(
     *,
     data: str | os.PathLike[str] | None = None,
     port: int = 0,
+    http_port: int | None = None,
     log_level: str = "warning",
     timeout: float = DEFAULT_TIMEOUT_SECONDS,
     discard: Sequence[str] | str = (),
@@ -32,10 +33,12 @@ def start(
     """Starts a node on a free port and connects to it. With no `data` folder, nothing is kept after it closes.
 
     It runs the project, if one is given, but takes no data folder or port from it. `discard` is as in `reload`.
+    With `http_port`, where 0 picks a free one, it also serves HTTP at `plant.http_url`.
     """
     refuse_while_importing("tickplant.start()")
     folder = None if project is None else os.path.abspath(os.path.expanduser(project))
-    given = {"host": "127.0.0.1", "port": port, "log_level": log_level}
+    given = {"host": "127.0.0.1", "port": port, "log_level": log_level, "http": http_port is not None}
+    given |= {} if http_port is None else {"http_host": "127.0.0.1", "http_port": http_port}
     return EmbeddedPlant(data, {"given": given, "project": folder, "discard": column_names(discard)}, timeout)
 
 
@@ -54,7 +57,9 @@ class EmbeddedPlant(Plant):
         """The node's process."""
         settings["given"]["data"] = os.path.expanduser(self._scratch if data is None else data)  # type: ignore[arg-type]
         try:
-            super().__init__(self._await_ready(settings), timeout)
+            url, self.http_url = self._await_ready(settings)
+            """The gateway's address, or None with no gateway."""
+            super().__init__(url, timeout)
         except BaseException:
             self._stop_node()
             raise
@@ -70,7 +75,7 @@ class EmbeddedPlant(Plant):
         finally:
             self._stop_node()
 
-    def _await_ready(self, settings: dict[str, Any]) -> str:
+    def _await_ready(self, settings: dict[str, Any]) -> tuple[str, str | None]:
         settings |= {"owner_secret": self._secret, "is_scratch": self._scratch is not None}
         try:
             self._pipe.sendall(json.dumps(settings).encode() + b"\n")
@@ -80,7 +85,7 @@ class EmbeddedPlant(Plant):
             raise UnavailableError("the node ended before it was ready; its output says why") from None
         if outcome == "error":
             raise error_from_wire(detail)
-        return str(detail)
+        return detail[0], detail[1]
 
     def _stop_node(self) -> None:
         self._node.terminate()

@@ -18,7 +18,7 @@ def _report(*outcome: object) -> None:
 settings = json.loads(sys.stdin.readline())
 is_scratch = settings.pop("is_scratch")
 try:
-    run(Settings(**settings), lambda url: _report("ready", url), owner_pipe=0)
+    run(Settings(**settings), lambda *urls: _report("ready", urls), owner_pipe=0)
 except Error as error:
     _report("error", error_to_wire(error))
     sys.exit(1)

@@ -42,7 +42,7 @@ def check_project(folder: Path) -> Build:
 
 
 def node_settings(project: Project) -> dict[str, Any]:
-    """Those that it gives, as far as they are sound. A relative data folder is inside the project's."""
+    """Those that it gives, as far as they are sound. A relative path is inside the project's folder."""
 
     def check(settings: dict[str, Any]) -> None:
         level = NodeSpec(**settings).log_level
@@ -50,8 +50,8 @@ def node_settings(project: Project) -> dict[str, Any]:
             parse_level(level)
 
     settings = find_errors(project.node, check, project) or {}
-    if "data" in settings:
-        settings["data"] = str(project.folder / Path(settings["data"]).expanduser())
+    for each in settings.keys() & NodeSpec.PATHS:
+        settings[each] = str(project.folder / Path(settings[each]).expanduser())
     return settings
 
 

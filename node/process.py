@@ -14,6 +14,7 @@ from typing import Any
 from tickplant.node.catalogue import Catalogue
 from tickplant.node.checking import build, node_settings
 from tickplant.node.compiler import Compiler
+from tickplant.node.gateway import Gateway, check_exposure, url_of
 from tickplant.node.node import Node
 from tickplant.node.pending import Pending, is_down
 from tickplant.node.roster import STREAM_ACTOR, TABLE_ACTOR
@@ -45,14 +46,19 @@ class Settings:
     owner_secret: str | None = None
 
 
-def run(settings: Settings, on_ready: Callable[[str], None], owner_pipe: int | None = None) -> None:
-    """Returns after SIGTERM, SIGINT or SIGHUP, or when the owner's pipe closes, once every actor has stopped."""
+def run(settings: Settings, on_ready: Callable[[str, str | None], None], owner_pipe: int | None = None) -> None:
+    """Returns after SIGTERM, SIGINT or SIGHUP, or when the owner's pipe closes, once every actor has stopped.
+
+    `on_ready` is given the node's address, and the gateway's if it has one.
+    """
     project = None if settings.project is None else read_project(Path(settings.project))
-    spec = NodeSpec(**({} if project is None else node_settings(project)) | settings.given)
+    chosen = ({} if project is None else node_settings(project)) | settings.given
+    spec = NodeSpec(**chosen)
     log_as(f"node/{settings.name}", level := parse_level(spec.log_level))
     if project is not None and project.problems.of(Level.ERROR):
         # Its data folder may be among what could not be read, so none is made.
         build(project, Compiler()).project.problems.raise_errors("it cannot run")
+    check_exposure(spec)
     _allow_many_files()
     reactor, folder = Reactor(), Path(spec.data).absolute()
     with ExitStack() as stack:
@@ -64,17 +70,23 @@ def run(settings: Settings, on_ready: Callable[[str], None], owner_pipe: int | N
         stack.callback(os.close, lock_folder(Path(runtime), wait=False))
         stack.callback((launcher := Launcher(reactor, runtime, _PRELOAD)).close)
         stack.callback((server := Server(reactor, lambda session, hello: node.accept(session, hello))).close)
-        url = _url(spec.host, server.listener.bind_tcp(spec.host, spec.port))
+        url = url_of("tcp", spec.host, server.listener.bind_tcp(spec.host, spec.port))
         directory = Directory(reactor, launcher, url, spec.host, level)
-        node = Node(directory, server, catalogue, settings.name, settings.owner_secret, lambda access: {})
+        stack.callback((gateway := Gateway(spec, "http_port" in chosen, reactor, runtime)).close)
+        node = Node(directory, server, catalogue, settings.name, settings.owner_secret, gateway.services)
         _stop_on_request(reactor, node.close, owner_pipe)
         tree, step = directory.tree, node.start(project, settings.discard)
         while isinstance(step, Pending) and not tree.is_closing:
             reactor.run_until(lambda: tree.is_closing or step.is_due())  # noqa: B023
             step = step.result()
+        failure = gateway.failure(tree)
+        if failure is not None:
+            node.close()
         if not tree.is_closing:
-            on_ready(url)
+            on_ready(url, gateway.url)
         reactor.run_until(lambda: tree.is_closing and all(map(is_down, tree.by_name.values())))
+        if failure is not None:
+            raise failure
 
 
 def _claim(folder: Path) -> int:
@@ -85,11 +97,6 @@ def _claim(folder: Path) -> int:
         raise UnavailableError(f"another node is using {folder}; stop it, or choose another data folder") from None
     except OSError as error:
         raise UnavailableError(f"cannot use {folder} as a data folder: {error.strerror}") from None
-
-
-def _url(host: str, port: int) -> str:
-    host = {"0.0.0.0": "127.0.0.1", "*": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"
 
 
 def _allow_many_files() -> None:

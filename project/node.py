@@ -1,24 +1,58 @@
 """The settings of a node that a project may give. Those of `tickplant run` and `tickplant.start` come before them."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
+from typing import ClassVar
 
+from tickplant.project.specs import blaming, column_names
 from tickplant.tuples.errors import SettingError
+
+_HOST_NAME = r"[a-z0-9_.-]+"
+_ORIGIN = rf"https?://({_HOST_NAME}|\[[0-9a-f:]+\])(:[0-9]+)?"
 
 
 @dataclass
 class NodeSpec:
+    PATHS: ClassVar = ("data", "tls_certificate", "tls_key")
+
     data: str = "data"
     host: str = "127.0.0.1"
     port: int = 8011
-    http_port: int = 11080
     log_level: str = "info"
+    # Whether to listen beyond loopback with no login.
+    insecure: bool = False
+    # Whether there is a gateway. The rest are its settings.
+    http: bool = True
+    http_host: str | None = None
+    http_port: int = 11080
+    tls_certificate: str | None = None
+    tls_key: str | None = None
+    allowed_hosts: list[str] = field(default_factory=list)
+    allowed_origins: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        for setting in ("data", "host", "log_level"):
-            if not isinstance(value := getattr(self, setting), str) or "\0" in value:
+        for setting in ("host", "log_level", "http_host", *self.PATHS):
+            is_unset = (value := getattr(self, setting)) is None and getattr(NodeSpec, setting) is None
+            if not is_unset and (not isinstance(value, str) or "\0" in value):
                 raise SettingError(f"{setting} is text; got {value!r}", setting)
         # ZeroMQ resolves no names when it binds, and would take port 70,000 for 4,464.
         self.host = "127.0.0.1" if self.host == "localhost" else self.host
+        self.http_host = "127.0.0.1" if self.http_host == "localhost" else self.http_host
         for setting in ("port", "http_port"):
             if type(port := getattr(self, setting)) is not int or not 0 <= port < 65_536:
                 raise SettingError(f"a port is a number from 0 to 65535; got {port!r}", setting)
+        for setting in ("http", "insecure"):
+            if not isinstance(value := getattr(self, setting), bool):
+                raise SettingError(f"{setting} is true or false; got {value!r}", setting)
+        self.allowed_hosts = self._listed("allowed_hosts", _HOST_NAME, "names with no port, such as ticks.example.com")
+        origins = self._listed("allowed_origins", _ORIGIN, "sites with no path, such as https://desk.example.com:8443")
+        # A browser leaves the usual port out.
+        self.allowed_origins = [re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", each) for each in origins]
+
+    def _listed(self, setting: str, pattern: str, expected: str) -> list[str]:
+        with blaming(setting):
+            listed = [each.lower().removesuffix("/") for each in column_names(getattr(self, setting))]
+        for each in listed:
+            if not re.fullmatch(pattern, each):
+                raise SettingError(f"{setting} takes {expected}; got {each!r}", setting)
+        return listed

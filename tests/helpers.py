@@ -51,13 +51,14 @@ def cli(*args, url=None, **options):
 
 
 @contextmanager
-def running_node(data, port=0, *args, **options):
-    """A `tickplant run` process, with its address as `.url`."""
-    command = [*COMMAND, "run", "--data", str(data), "--port", str(port), *args]
+def running_node(data, port=0, *args, http=False, **options):
+    """A `tickplant run` process, with its address as `.url`, and with `http` its gateway's as `.http_url`."""
+    command = [*COMMAND, "run", "--data", str(data), "--port", str(port), *([] if http else ["--no-http"]), *args]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as node:
         try:
-            word, node.url = node.stdout.readline().split()
-            assert word == "ready"
+            word, node.url, *rest = node.stdout.readline().split()
+            assert (word, len(rest)) == ("ready", http)
+            node.http_url = rest[0] if http else None
             yield node
         finally:
             node.terminate()

@@ -1,12 +1,8 @@
-"""Rows as text. Timestamps are ISO 8601 in UTC, and every digit of a number is kept."""
+"""Rows as a command prints them."""
 
-import base64
-import json
-import math
-import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from decimal import Decimal
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, TextIO
 
 from rich.cells import cell_len
@@ -14,48 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from tickplant.cli.options import Format
-from tickplant.tuples.files.formulas import guard
-from tickplant.tuples.times import format_timestamp
-from tickplant.tuples.types import STRING, Field, Kind, Type
-
-Row = Mapping[str, Any]
-
-# Other separators too: a spreadsheet that splits at one would find an unguarded formula after it.
-_NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]|\A\s|\s\Z|\A\Z')
-_NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
-
-
-def as_text(value: Any, type_: Type) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, bool) or type_.is_nested:
-        return as_json(value, type_)
-    if type_.kind is Kind.TIMESTAMP:
-        return format_timestamp(value)
-    if isinstance(value, Decimal):
-        return f"{value:f}"
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    return _NOT_FINITE.get(repr(value), repr(value)) if isinstance(value, float) else str(value)
-
-
-def as_json(value: Any, type_: Type) -> str:
-    """Written by hand because the json module cannot write a Decimal as a number."""
-    if value is None or isinstance(value, bool):
-        return json.dumps(value)
-    if type_.kind is Kind.LIST:
-        return f"[{', '.join(as_json(each, type_.members[0].type) for each in value)}]"
-    if type_.kind is Kind.TUPLE:
-        return row_as_json(value, type_.members)
-    is_number = type_.is_number and (not isinstance(value, float) or math.isfinite(value))
-    return as_text(value, type_) if is_number else json.dumps(as_text(value, type_), ensure_ascii=False)
-
-
-def row_as_json(row: Row, fields: Sequence[Field]) -> str:
-    pairs = (
-        f"{json.dumps(f.name, ensure_ascii=False)}: {as_json(row[f.name], f.type)}" for f in fields if f.name in row
-    )
-    return f"{{{', '.join(pairs)}}}"
+from tickplant.tuples.rendering import Row, as_csv, as_text, row_as_json
+from tickplant.tuples.types import STRING, Field, Type
 
 
 def _printable(text: str) -> str:
@@ -93,7 +49,7 @@ class Printer:
         if self._format is Format.JSONL:
             self._out.writelines(row_as_json(row, self._fields) + "\n" for row in rows)
         else:
-            cell = self._csv_cell if self._format is Format.CSV else _aligned_cell
+            cell = partial(as_csv, guard_formulas=self._guard_formulas) if self._format is Format.CSV else _aligned_cell
             lines = [] if self._has_header else [[cell(field.name, STRING) for field in self._fields]]
             lines += [[cell(row.get(field.name), field.type) for field in self._fields] for row in rows]
             self._has_header = True
@@ -102,13 +58,6 @@ class Printer:
             else:
                 self._print_aligned(lines)
         self._out.flush()
-
-    def _csv_cell(self, value: Any, type_: Type) -> str:
-        """Quoted by hand because the csv module writes an empty string and a null alike."""
-        if value is None or type_.kind < Kind.STRING:
-            return as_text(value, type_)
-        text = guard(as_text(value, type_)) if self._guard_formulas else as_text(value, type_)
-        return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
     def _print_aligned(self, lines: list[list[str]]) -> None:
         for line in lines:

@@ -20,9 +20,30 @@ def run(
     ] = None,
     host: Annotated[
         str | None,
-        typer.Option(
-            metavar="ADDRESS", help="Where to listen. Anyone who can connect has full control. Default: 127.0.0.1."
-        ),
+        typer.Option(metavar="ADDRESS", help="Where to listen. Beyond loopback, needs --insecure. Default: 127.0.0.1."),
+    ] = None,
+    http: Annotated[
+        bool | None, typer.Option("--http/--no-http", help="Whether to serve the page and REST. Default: yes.")
+    ] = None,
+    http_port: Annotated[
+        int | None, typer.Option(metavar="N", min=0, max=65535, help="0 picks a free one. Default: 11080.")
+    ] = None,
+    http_host: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Beyond loopback, needs users or --insecure. Default: that of --host."),
+    ] = None,
+    tls_certificate: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Serve HTTPS, with this PEM chain.")
+    ] = None,
+    tls_key: Annotated[str | None, typer.Option(metavar="FILE", help="Its private key, as PEM.")] = None,
+    allowed_hosts: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Other names by which clients reach the gateway.")
+    ] = None,
+    allowed_origins: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Other sites whose pages may use the gateway.")
+    ] = None,
+    insecure: Annotated[
+        bool | None, typer.Option("--insecure", help="Listen beyond loopback with no login: anyone there has control.")
     ] = None,
     node: Annotated[str, typer.Option(metavar="NAME", help="This node's name.")] = "local",
     log_level: Annotated[
@@ -33,7 +54,10 @@ def run(
     """Run a node until SIGTERM or Ctrl-C. Options come before the project's settings."""
     from tickplant.node import process
 
-    options = {"data": data, "port": port, "host": host, "log_level": log_level}
+    options = {"data": data, "port": port, "host": host, "log_level": log_level, "insecure": insecure}
+    options |= {"http": http, "http_port": http_port, "http_host": http_host}
+    options |= {"tls_certificate": tls_certificate, "tls_key": tls_key}
+    options |= {"allowed_hosts": allowed_hosts, "allowed_origins": allowed_origins}
     given = {name: value for name, value in options.items() if value is not None}
     settings = process.Settings(given, None if project is None else str(project), discard or (), node)
-    process.run(settings, lambda url: print(f"ready {url}", flush=True))
+    process.run(settings, lambda *urls: print("ready", *filter(None, urls), flush=True))

@@ -1,0 +1,1 @@
+"""The gateway: REST, server-sent events, metrics and the web page, over HTTP."""

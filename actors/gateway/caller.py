@@ -1,0 +1,130 @@
+"""What a handler starts from: `caller = await caller_of(request)`, for a request or a WebSocket."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from starlette.requests import HTTPConnection
+
+from tickplant.actors.gateway.hub import Hub
+from tickplant.actors.gateway.limits import MAX_ROWS
+from tickplant.actors.gateway.logins import Logins
+from tickplant.actors.gateway.refusals import RequestError, describe_error
+from tickplant.actors.gateway.subscription import Subscription
+from tickplant.actors.gateway.turns import Turns
+from tickplant.client.aio import AsyncPlant
+from tickplant.client.answers import Answers, Route
+from tickplant.client.plant import Plant
+from tickplant.client.result import Result
+from tickplant.project.access import EVERY_TABLE, Right, User
+from tickplant.project.specs import LATE_SUFFIX
+from tickplant.project.system_tables import SYSTEM_TABLES
+from tickplant.query.parsed import select_of
+from tickplant.tuples.errors import Error, NotFoundError, suggest
+
+Returned = TypeVar("Returned")
+
+_HINT = re.compile(r"; (did you mean|choose from) .*", re.DOTALL)
+_ACTOR = re.compile(r"\b(table|stream)/([\w.-]*\w)")
+
+
+@dataclass
+class Services:
+    """One for the gateway. All of it belongs to the server's thread."""
+
+    plant: AsyncPlant
+    logins: Logins
+    hub: Hub
+    snapshots: Turns
+    writes: Turns
+
+
+def services_of(connection: HTTPConnection) -> Services:
+    return connection.app.state.services  # type: ignore[no-any-return]
+
+
+async def caller_of(connection: HTTPConnection) -> Caller:
+    """Raises an error if a login is needed and is missing or wrong."""
+    services = services_of(connection)
+    connection.state.caller = caller = Caller(services, await services.logins.user_of(connection), connection)
+    return caller
+
+
+class Caller:
+    """Its own methods check the user's rights. Those of `plant` do not."""
+
+    def __init__(self, services: Services, user: User, connection: HTTPConnection) -> None:
+        self.services, self.plant, self.user, self.connection = services, services.plant, user, connection
+
+    def require(self, right: Right, table: str = EVERY_TABLE) -> None:
+        if not self.user.may(right, table):
+            what = "every table" if table == EVERY_TABLE else repr(table)
+            raise RequestError(403, f"{self.user.name} lacks the right to {right} on {what}; a role can grant it")
+
+    def explain(self, error: Error) -> dict[str, Any]:
+        """The error's `status`, `kind` and `message`, less the names of tables that the user may not list."""
+        described = describe_error(error)
+        if not self.user.may(Right.LIST) and not isinstance(error, RequestError):
+            text = _HINT.sub("", described["message"]) if isinstance(error, NotFoundError) else described["message"]
+            described["message"] = _ACTOR.sub(
+                lambda found: found[0] if self.user.may(Right.LIST, found[2]) else f"a {found[1]}", text
+            )
+        return described
+
+    async def run(self, call: Callable[[Plant], Returned], lane: object, width: int = 8) -> Returned:
+        """In a thread, with the blocking client. Calls in other lanes do not wait for it."""
+        return await self.plant._threads.run(lambda: call(self.plant._plant), lane, width)
+
+    async def route(self, sql: str) -> Route:
+        """Of a query whose every source the user may read. Whether the others exist is not told."""
+        try:
+            route = await self.run(lambda plant: Route(sql, *plant._call("route", sql=sql)), "route")
+        except NotFoundError:
+            names = [each.name for each in (await asyncio.to_thread(select_of, sql)).sources]
+            for name in names:
+                self.require(Right.READ, name)
+            for name in names:
+                await self.describe(name)
+            raise
+        for source in select_of(sql, route.parsed).sources:
+            owner = source.name.removesuffix(LATE_SUFFIX)
+            self.require(Right.READ, owner if route.target == f"table/{owner}" else source.name)
+        return route
+
+    async def query(self, sql: str, params: Mapping[str, Any] | None = None, allow_stale: bool = False) -> Result:
+        route = await self.route(sql)
+
+        def fetch(plant: Plant) -> Result:
+            answers = Answers(route, params, plant._timeout, allow_stale, once=True, max_rows=MAX_ROWS)
+            (result := plant._fetch(route.target, answers.follower, answers.poll_whole))._batch()
+            return result
+
+        return await self.run(fetch, ("query", route.target))
+
+    async def live(
+        self, sql: str, params: Mapping[str, Any] | None = None
+    ) -> AbstractAsyncContextManager[Subscription]:
+        """As in `async with await caller.live(sql) as subscription`."""
+        return self.services.hub.subscribe(await self.route(sql), params)
+
+    async def tables(self) -> list[dict[str, Any]]:
+        """The definitions of the tables, streams and system tables that the user may list."""
+        system = [
+            {"name": name, "kind": "table", "system": True, **each._asdict()} for name, each in SYSTEM_TABLES.items()
+        ]
+        return [each for each in await self.plant.describe() + system if self.user.may(Right.LIST, each["name"])]
+
+    async def describe(self, name: str) -> dict[str, Any]:
+        """The whole definition. Check a right on the name first."""
+        try:
+            if "/" not in name:
+                return dict(await self.plant.describe(name))
+        except NotFoundError:
+            pass
+        known = [each["name"] for each in await self.tables()]
+        raise RequestError(404, f"there is no table or stream {name!r}{suggest(name[:200], known)}")
