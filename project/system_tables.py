@@ -55,6 +55,6 @@ SYSTEM_TABLES: dict[str, SystemTable] = {
         "Each actor's status, memory and processor time",
         "Name",
         "Name string, Kind string, Node string, State string, PID int, Restarts int, Position long, Lag long",
-        "Error string, MBMemoryUsed double, CPUSeconds double, CPUPercent double",
+        "Error string, MBMemoryUsed double, CPUSeconds double, CPUPercent double, Supervisor string",
     ),
 }

@@ -193,6 +193,7 @@ def _actors(survey: Survey, rates: Rates) -> Iterator[Row]:
     for status in survey.status.values():
         row = {name.capitalize(): status[name] for name in ("name", "kind", "node", "state", "restarts", "error")}
         row |= {"PID": status["pid"], "Position": status["position"], "Lag": status["lag"]}
+        row["Supervisor"] = survey.supervisors.get(status["name"])
         if status["pid"]:
             with suppress(psutil.Error):  # It has just ended.
                 process = psutil.Process(status["pid"])
@@ -223,5 +224,5 @@ VIEWS = {
     "LVSessions": View(_sessions, Needs(("sessions",), ("",))),
     "LVSessionQueries": View(_queries, Needs(reporters=("stream/", "table/", "query/"))),
     "LVSessionPublishers": View(_publishers, Needs(reporters=("stream/",))),
-    "LVActors": View(_actors, Needs()),
+    "LVActors": View(_actors, Needs(("supervisors",))),
 }

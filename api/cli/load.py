@@ -16,7 +16,7 @@ from tickplant.tuples.files.settings import Settings
 
 
 def load(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, JSON Lines or Parquet; it may be gzipped.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, JSON Lines or Parquet; perhaps .gz or .bz2.")],
     into: Annotated[str | None, typer.Option(metavar="NAME", help="A table or stream, or a new table.")] = None,
     key: Annotated[str, typer.Option(metavar="A,B", help="The key of a new table.")] = "",
     columns: Annotated[

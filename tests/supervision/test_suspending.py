@@ -33,6 +33,8 @@ def test_a_suspended_actor_answers_but_does_nothing_and_then_misses_nothing(plan
     assert cli("suspend", "listener", url=plant.url).returncode == 0
     before = listener.ask(None)
     assert before[0] == ["suspended"] and status_of(plant, "supervisor/desk")["state"] == "suspended"
+    children = plant.query("SELECT Name, State FROM LVActors WHERE Supervisor = 'supervisor/desk'")
+    assert children.to_dicts() == [{"Name": "actor/listener", "State": "suspended"}]
     plant.publish("T", [(1,), (2,)])
     assert len(plant.read("T")) == 2 and listener.ask(None) == before
     listener.tell("fail")
