@@ -32,7 +32,9 @@ class SimulatedDesk(tickplant.Actor):
         self._mids = {symbol: ticks for symbol, (ticks, _) in _PAIRS.items()}
         self._since = time_ns() - _HISTORY_SECONDS * 10**9
         # After a restart it carries on from its last quotes.
-        for last in self.plant.query(f"SELECT symbol, max(bid) AS bid, max(time) AS time FROM {quotes} GROUP BY symbol"):
+        for last in self.plant.query(
+            f"SELECT symbol, max(bid) AS bid, max(time) AS time FROM {quotes} GROUP BY symbol"
+        ):
             if last["symbol"] in _PAIRS:
                 self._mids[last["symbol"]] = int(last["bid"].scaleb(_PAIRS[last["symbol"]][1]))
                 self._since = max(self._since, last["time"])
@@ -58,7 +60,9 @@ class SimulatedDesk(tickplant.Actor):
             return symbol, []
         side, sign = self._random.choice([("buy", 1), ("sell", -1)])
         size = int(self._random.lognormvariate(1.5, 1) + 1) * 100_000
-        return symbol, [(time, symbol, self._random.choice(_VENUES), side, self._price(symbol, sign * draw(1, 2)), size)]
+        return symbol, [
+            (time, symbol, self._random.choice(_VENUES), side, self._price(symbol, sign * draw(1, 2)), size)
+        ]
 
     def _quote(self, symbol: str) -> None:
         draw = self._random.randint
