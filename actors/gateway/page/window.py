@@ -29,7 +29,7 @@ class Window:
         self.layout = layout
         self._numbers = count()
         # By key: the number by which the page knows a row, and the values that it holds.
-        self._sent: dict[object, tuple[int, tuple[Any, ...]]] = {}
+        self._sent: dict[tuple[Any, ...], tuple[int, tuple[Any, ...]]] = {}
         self._order: list[int] | None = None
 
     def change_to(self, rows: Batch) -> dict[str, Any]:

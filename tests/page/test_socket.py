@@ -1,0 +1,188 @@
+"""The page's socket, with no browser."""
+
+import asyncio
+import hashlib
+import json
+import random
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import pytest
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
+
+import tickplant
+from tests.helpers import ROOT, wait_for
+from tests.page.rig import ADMIN_TOKEN, READER_TOKEN
+from tickplant.actors.gateway.page import results
+from tickplant.actors.gateway.page.websocket import MAX_QUERIES
+from tickplant.actors.gateway.page.window import MAX_TEXT
+
+WHOLE = {"sort": [], "start": 0, "count": 100}
+
+
+class Client:
+    def __init__(self, socket):
+        self.socket, self.held, self.order = socket, {}, []
+
+    def send(self, do, **more):
+        self.socket.send(json.dumps({"do": do, **more}))
+
+    def open(self, sql, id=1, params=None, **window):
+        self.send("open", id=id, sql=sql, params=params or {}, **WHOLE | window)
+
+    def take(self, acknowledge=True):
+        while (message := json.loads(self.socket.recv(20)))["kind"] == "loading":
+            self.send("ack", id=message["id"])
+        if message["kind"] == "rows":
+            self.held |= {number: cells for number, *cells in message["rows"]}
+            self.order = message.get("order", self.order)
+            if acknowledge:
+                self.send("ack", id=message["id"])
+        return message
+
+    def await_rows(self, expected):
+        while [self.held[number] for number in self.order] != expected:
+            self.take()
+
+
+@contextmanager
+def client_of(plant, token=ADMIN_TOKEN, **options):
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    url = f"{plant.http_url.replace('http', 'ws')}/socket"
+    with connect(url, additional_headers=headers, proxy=None, max_size=None, **options) as socket:
+        yield Client(socket)
+
+
+def close_code(client):
+    with pytest.raises(ConnectionClosed) as closed:
+        client.take()
+    return closed.value.rcvd.code
+
+
+def test_a_window_onto_a_large_changing_table_matches_a_model(plant):
+    draw = random.Random(1)
+    model = {key: draw.randrange(10**6) for key in range(120_000)}
+    plant.create_table("Big", "id long, size long", key="id")
+    plant.publish("Big", {"id": list(model), "size": list(model.values())})
+    with client_of(plant) as client:
+        client.open("SELECT * FROM Big")
+        assert client.take()["total"] == len(model)
+        for start, descends in [(0, True), (60_000, True), (100_000, False), (43_650, False)]:
+            client.send("move", id=1, sort=[["size", descends]], start=start, count=100)
+            changed = {draw.randrange(130_000): draw.randrange(10**6) for _ in range(20_000)}
+            gone = set(draw.sample(sorted(model), 3000))
+            plant.publish("Big", list(changed.items()))
+            plant.delete("Big", [(key,) for key in gone])
+            model = {key: size for key, size in (model | changed).items() if key not in gone}
+            ranked = sorted(model.items(), key=lambda row: (-row[1] if descends else row[1], row[0]))
+            client.await_rows([list(map(str, row)) for row in ranked[start : start + 100]])
+
+
+def test_a_page_that_does_not_acknowledge_gets_nothing_and_then_the_net_change(plant):
+    plant.create_table("Quotes", "symbol string, bid long", key="symbol")
+    plant.publish("Quotes", [("A", 0), ("B", 0)])
+    with client_of(plant) as frozen, client_of(plant) as lively:
+        for each in (frozen, lively):
+            each.open("SELECT * FROM Quotes")
+        frozen.take(acknowledge=False)
+        for bid in range(1, 6):
+            plant.publish("Quotes", [("B", bid)])
+            lively.await_rows([["A", "0"], ["B", str(bid)]])
+        frozen.send("ping")
+        assert frozen.take() == {"kind": "pong"}
+        frozen.send("ack", id=1)
+        assert [cells for _, *cells in frozen.take()["rows"]] == [["B", "5"]]
+        readers = "SELECT * FROM LVSessionQueries WHERE Query = 'SELECT * FROM Quotes'"
+        assert len(plant.query(readers)) == 1
+    wait_for(lambda: not len(plant.query(readers)))
+
+
+def test_a_long_text_is_cut_and_says_so(plant):
+    plant.create_table("Notes", "text string, data blob, levels list(long)")
+    plant.publish("Notes", [("x" * 3_000_000, b"\0\1", [2**63 - 1, None])])
+    with client_of(plant) as client:
+        client.open("SELECT * FROM Notes")
+        client.await_rows([[["x" * MAX_TEXT, 3_000_000], "AAE=", "[9223372036854775807, null]"]])
+
+
+def test_every_query_is_checked_against_the_users_rights(plant):
+    for name in ("Open", "Secret"):
+        plant.create_table(name, "id long", key="id")
+    with client_of(plant) as admin, client_of(plant, READER_TOKEN) as reader:
+        # The gateway now holds the very result that the reader asks for.
+        admin.open("SELECT * FROM Secret")
+        assert admin.take()["kind"] == "rows"
+        for id, source in enumerate(["Secret", "Open JOIN Secret USING (id)", "Secre", "LVTables"]):
+            reader.open(f"SELECT * FROM {source}", id)
+            assert "lacks the right to read" in reader.take()["message"]
+        reader.open("SELECT * FROM Open", 9)
+        assert reader.take()["kind"] == "rows"
+
+
+def test_the_socket_needs_a_login_and_the_pages_own_origin(plant):
+    with client_of(plant, token=None) as stranger:
+        assert close_code(stranger) == 4401
+    with pytest.raises(InvalidStatus), client_of(plant, origin="http://other.example"):
+        pass
+
+
+def test_a_socket_has_only_so_many_queries(plant):
+    plant.create_table("Open", "id long", key="id")
+    with client_of(plant) as client:
+        for id in range(MAX_QUERIES + 1):
+            client.open("SELECT * FROM Open", id)
+        kinds = {each["id"]: each["kind"] for each in map(client.take, [False] * (MAX_QUERIES + 1))}
+        assert kinds == dict.fromkeys(range(MAX_QUERIES), "rows") | {MAX_QUERIES: "error"}
+        client.send("close", id=0)
+        client.open("SELECT * FROM Open", 99)
+        assert client.take()["kind"] == "rows"
+
+
+OPEN = {"do": "open", "id": 1, "sql": "SELECT * FROM LVTables", "params": {}} | WHOLE
+BAD = {
+    "text": ("hello", 4400),
+    "bytes": (b"\xff", 4400),
+    "nested": ("[" * 100_000, 4400),
+    "start": (json.dumps(OPEN | {"start": -1}), 4400),
+    "sort": (json.dumps(OPEN | {"sort": [[{}, True]]}), 4400),
+    "params": (json.dumps(OPEN | {"params": {"a": []}}), 4400),
+    "large": (" " * (1 + (1 << 20)), 1009),
+}
+
+
+@pytest.mark.parametrize("name", BAD)
+def test_a_message_that_the_page_would_not_send_closes_the_socket(plant, name):
+    with client_of(plant) as client:
+        client.socket.send(BAD[name][0])
+        assert close_code(client) == BAD[name][1]
+
+
+def test_a_result_that_does_not_fit_is_refused(plant, monkeypatch):
+    monkeypatch.setattr(results, "MAX_CELLS", 150_000)
+    plant.create_table("Big", "id long", key="id")
+    plant.publish("Big", {"id": list(range(100_000))})
+
+    async def refusal():
+        async with await tickplant.connect_async(plant.url) as connected:
+            stirred = asyncio.Event()
+            viewer = type("Viewer", (), {"sort": (), "stir": lambda _: stirred.set()})()
+            with results.Results(connected).viewed(plant._route("SELECT * FROM Big"), {}, viewer) as result:
+                await result.task
+                return str(result.error), len(result), stirred.is_set()
+
+    # Playwright's event loop may be running in this thread.
+    with ThreadPoolExecutor(1) as thread:
+        message, rows_held, was_told = thread.submit(asyncio.run, refusal()).result()
+    assert "at most 150,000 cells" in message and rows_held == 0 and was_told
+
+
+def test_the_libraries_are_served_as_they_were_published(plant):
+    sums = (ROOT / "actors/gateway/page/static/vendor/SHA256SUMS").read_text().splitlines()
+    assert len(sums) == 6
+    for digest, name in map(str.split, sums):
+        served = httpx.get(f"{plant.http_url}/static/vendor/{name}", trust_env=False)
+        assert hashlib.sha256(served.content).hexdigest() == digest
+    assert httpx.get(f"{plant.http_url}/static/%2e%2e/files.py", trust_env=False).status_code == 404
+    assert "unsafe" not in httpx.get(plant.http_url, trust_env=False).headers["Content-Security-Policy"]
