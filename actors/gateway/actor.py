@@ -14,11 +14,11 @@ from tickplant.actors.gateway.app import build_app
 from tickplant.actors.gateway.caller import Services
 from tickplant.actors.gateway.hub import Hub
 from tickplant.actors.gateway.logins import Logins
-from tickplant.actors.gateway.turns import Turns
 from tickplant.client.aio import AsyncPlant
 from tickplant.client.plant import Plant
 from tickplant.project.access import Access
 from tickplant.supervision.actor import ProcessActor
+from tickplant.supervision.messages import Report
 from tickplant.tuples.errors import ActorError
 
 _BEAT_SECONDS = 0.1
@@ -41,12 +41,12 @@ class GatewayActor(ProcessActor):
         self._listener = _borrow_listener(lender_path)
         plant = AsyncPlant(Plant(self._host.url))
         logins = Logins(Access.from_wire(users), cookie_key, self._listener.getsockname()[1])
-        turns = Turns(limits.MAX_SNAPSHOTS, "snapshots"), Turns(limits.MAX_WRITES, "writes")
-        self._services = Services(plant, logins, Hub(plant), *turns)
+        self._services = Services(plant, logins, Hub(plant))
+        self._guard = build_app(self._services, hosts, origins)
         # At lower levels it would log every connection, and every bad request.
         logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
         config = uvicorn.Config(
-            build_app(self._services, hosts, origins),
+            self._guard,
             http="h11",
             ws="websockets-sansio",
             lifespan="off",
@@ -77,6 +77,9 @@ class GatewayActor(ProcessActor):
     def on_stop(self) -> None:
         self._server.should_exit = True
         self._thread.join(_FINISH_SECONDS + 1)
+
+    def _system_report(self, request: Report) -> dict[str, Any]:
+        return {"sessions": super()._system_report(request)["sessions"] + self._guard.sessions()}
 
     def _check_server(self) -> None:
         if not self._thread.is_alive():

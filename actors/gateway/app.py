@@ -7,17 +7,17 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
-from starlette.types import ASGIApp
 from starlette.websockets import WebSocket
 
 from tickplant.actors.gateway.caller import Services
 from tickplant.actors.gateway.guard import Guard
+from tickplant.actors.gateway.openapi import BASE
 from tickplant.actors.gateway.refusals import RequestError, describe_error, error_response
-from tickplant.actors.gateway.routes import BASE, ROUTES
+from tickplant.actors.gateway.routes import ROUTES
 from tickplant.tuples.errors import Error
 
 
-def build_app(services: Services, hosts: Collection[str], origins: Collection[str]) -> ASGIApp:
+def build_app(services: Services, hosts: Collection[str], origins: Collection[str]) -> Guard:
     handlers: dict[Any, Any] = dict.fromkeys((Error, HTTPException, Exception), _answer_error)
     app = Starlette(routes=ROUTES, exception_handlers=handlers)
     app.router.redirect_slashes = False

@@ -30,11 +30,16 @@ async def read_body(request: Request, limit: int = MAX_SMALL_BODY_BYTES) -> byte
 def parse_json(text: bytes | str, what: str = "the body", exact: bool = True) -> Any:
     """If exact, a fraction is a Decimal, so that it never passes through a double."""
     try:
-        return json.loads(text, parse_float=Decimal if exact else float)
+        return json.loads(text, parse_float=Decimal if exact else float, object_hook=_let_others_run)
     except (ValueError, RecursionError) as error:
         raise RequestError(400, f"{what} is not JSON: {error}") from None
     except DecimalException:
         raise RequestError(400, f"{what} has a number that is out of range") from None
+
+
+def _let_others_run(parsed: dict[str, Any]) -> dict[str, Any]:
+    """The parser is in C, and holds the interpreter until it calls a function that is not."""
+    return parsed
 
 
 async def read_object(request: Request) -> dict[str, Any]:

@@ -6,8 +6,9 @@ import asyncio
 import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from starlette.requests import HTTPConnection
 
@@ -29,6 +30,7 @@ from tickplant.tuples.errors import Error, NotFoundError, suggest
 
 Returned = TypeVar("Returned")
 
+_LANE_WIDTH = 8
 _HINT = re.compile(r"; (did you mean|choose from) .*", re.DOTALL)
 _ACTOR = re.compile(r"\b(table|stream)/([\w.-]*\w)")
 
@@ -40,8 +42,13 @@ class Services:
     plant: AsyncPlant
     logins: Logins
     hub: Hub
-    snapshots: Turns
-    writes: Turns
+    # Of the snapshots that are being sent.
+    snapshot_bytes: int = 0
+    _lanes: WeakValueDictionary[str, Turns] = field(default_factory=WeakValueDictionary)
+
+    def turn(self, lane: str, width: int) -> AbstractAsyncContextManager[None]:
+        """The lane is named for what it bounds, such as `large writes`."""
+        return self._lanes.setdefault(lane, Turns(width, lane)).take()
 
 
 def services_of(connection: HTTPConnection) -> Services:
@@ -66,24 +73,31 @@ class Caller:
             what = "every table" if table == EVERY_TABLE else repr(table)
             raise RequestError(403, f"{self.user.name} lacks the right to {right} on {what}; a role can grant it")
 
+    def require_somewhere(self, right: Right) -> None:
+        if not self.user.rights.get(right):
+            raise RequestError(403, f"{self.user.name} lacks the right to {right} on any table; a role can grant it")
+
+    def censor(self, text: str) -> str:
+        """Takes out the names of the actors of tables that the user may not list."""
+        return _ACTOR.sub(lambda found: found[0] if self.user.may(Right.LIST, found[2]) else f"a {found[1]}", text)
+
     def explain(self, error: Error) -> dict[str, Any]:
         """The error's `status`, `kind` and `message`, less the names of tables that the user may not list."""
         described = describe_error(error)
         if not self.user.may(Right.LIST) and not isinstance(error, RequestError):
             text = _HINT.sub("", described["message"]) if isinstance(error, NotFoundError) else described["message"]
-            described["message"] = _ACTOR.sub(
-                lambda found: found[0] if self.user.may(Right.LIST, found[2]) else f"a {found[1]}", text
-            )
+            described["message"] = self.censor(text)
         return described
 
-    async def run(self, call: Callable[[Plant], Returned], lane: object, width: int = 8) -> Returned:
+    async def run(self, call: Callable[[Plant], Returned], lane: str) -> Returned:
         """In a thread, with the blocking client. Calls in other lanes do not wait for it."""
-        return await self.plant._threads.run(lambda: call(self.plant._plant), lane, width)
+        async with self.services.turn(lane, _LANE_WIDTH):
+            return await self.plant._threads.run(lambda: call(self.plant._plant), lane, _LANE_WIDTH)
 
     async def route(self, sql: str) -> Route:
         """Of a query whose every source the user may read. Whether the others exist is not told."""
         try:
-            route = await self.run(lambda plant: Route(sql, *plant._call("route", sql=sql)), "route")
+            route = await self.run(lambda plant: Route(sql, *plant._call("route", sql=sql)), "calls to the node")
         except NotFoundError:
             names = [each.name for each in (await asyncio.to_thread(select_of, sql)).sources]
             for name in names:
@@ -104,7 +118,7 @@ class Caller:
             (result := plant._fetch(route.target, answers.follower, answers.poll_whole))._batch()
             return result
 
-        return await self.run(fetch, ("query", route.target))
+        return await self.run(fetch, f"queries of {route.target}")
 
     async def live(
         self, sql: str, params: Mapping[str, Any] | None = None

@@ -3,6 +3,8 @@
 import ipaddress
 import re
 from collections.abc import Collection
+from time import time_ns
+from typing import Any
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.middleware.cors import CORSMiddleware
@@ -19,6 +21,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+_EXPOSED = ["Tickplant-Position", "Tickplant-Stale", "Retry-After"]
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:\[\]]+))(?::[0-9]+)?")
 
 
@@ -27,8 +30,11 @@ class Guard:
         self._hosts, self._origins = {"localhost", *hosts}, origins
         self._app = app
         if origins:
-            self._app = CORSMiddleware(app, list(origins), ["*"], ["*"], allow_credentials=True)
-        self._clients = 0
+            self._app = CORSMiddleware(
+                app, list(origins), ["*"], ["*"], allow_credentials=True, expose_headers=_EXPOSED
+            )
+        # With the time at which each began.
+        self._clients: dict[int, tuple[Scope, int]] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -42,11 +48,31 @@ class Guard:
             if scope["type"] == "websocket":
                 return await send({"type": "websocket.close"})
             return await error_response(refusal)(scope, receive, send_with_headers)
-        self._clients += 1
+        self._clients[id(scope)] = scope, time_ns()
         try:
             await self._app(scope, receive, send_with_headers)
         finally:
-            self._clients -= 1
+            del self._clients[id(scope)]
+
+    def sessions(self) -> list[dict[str, Any]]:
+        """For LVSessions, from any thread: the requests under way whose user is known."""
+        return [
+            {
+                "serial": 0,
+                "who": "http://{}:{}".format(*scope["client"]),
+                "conversation": f"{scope.get('method', 'WebSocket')} {scope['path'][:200]}",
+                "opened": began,
+                "last_request": began,
+                "origin": {
+                    "Type": "http",
+                    "Host": scope["client"][0],
+                    "ProcessID": None,
+                    "User": caller.user.name or None,
+                },
+            }
+            for scope, began in self._clients.copy().values()
+            if scope["client"] and (caller := scope["state"].get("caller"))
+        ]
 
     def _objection(self, scope: Scope) -> RequestError | None:
         headers = Headers(scope=scope)
@@ -59,7 +85,7 @@ class Guard:
         is_link = scope.get("method") == "GET" and scope["path"] == "/" and headers.get("sec-fetch-dest") == "document"
         if not origin and not is_link and headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
             return RequestError(403, "another site's page may not use this gateway; open the address yourself")
-        return busy(f"the gateway has {MAX_CLIENTS:,} clients") if self._clients >= MAX_CLIENTS else None
+        return busy(f"the gateway has {MAX_CLIENTS:,} clients") if len(self._clients) >= MAX_CLIENTS else None
 
     def _is_own(self, host: str) -> bool:
         """Another site can point a name of its own at this machine, but it cannot make an address its own."""

@@ -4,14 +4,14 @@
 MAX_CLIENTS = 2000
 MAX_LIVE_QUERIES = 256
 MAX_SUBSCRIPTIONS = 10_000
-# Snapshots and writes each hold their rows in memory, so only this many go at once, and the rest wait.
-MAX_SNAPSHOTS = 32
-MAX_WRITES = 8
+# A write holds its rows in memory, so only this many that are not small go at once, and the rest wait.
+MAX_LARGE_WRITES = 4
+SMALL_WRITE_BYTES = 128 << 10
 MAX_ROWS = 5_000_000
 MAX_HEAD_BYTES = 256 << 10
 MAX_BODY_BYTES = 16 << 20
 MAX_SMALL_BODY_BYTES = 1 << 20
-# What waits for all slow readers of live queries together.
+# What waits for all slow readers of live queries together, and as much again for those of snapshots.
 MAX_HELD_BYTES = 512 << 20
 # For a request's turn, for its body, and for a reader of a snapshot to take the next page.
 PATIENCE_SECONDS = 30.0

@@ -15,8 +15,8 @@ _KINDS: list[tuple[type[errors.Error], int, str]] = [
     (errors.DefinitionError, 400, "definition"),
     (errors.DiskFullError, 507, "disk_full"),
     (errors.OutcomeUnknownError, 504, "outcome_unknown"),
-    (errors.WriteError, 503, "write"),
     (errors.UnavailableError, 503, "unavailable"),
+    (errors.WriteError, 409, "write"),
     (errors.ActorError, 409, "actor"),
     (errors.Error, 500, "internal"),
 ]
