@@ -16,7 +16,7 @@ _ROWS = """() => [...document.querySelectorAll("#grid .ag-row")]
     .sort((a, b) => a.getAttribute("row-index") - b.getAttribute("row-index"))
     .map((row) => [...row.querySelectorAll(".ag-cell")]
         .sort((a, b) => a.ariaColIndex - b.ariaColIndex)
-        .map((cell) => (cell.querySelector(".null:only-child") && cell.textContent === "null" ? null : cell.textContent)))"""
+        .map((cell) => (cell.querySelector(".null:only-child") ? null : cell.textContent)))"""
 
 
 def rows_of(page):
