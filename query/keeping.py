@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tickplant.query.kernel.ageing import Oldest, Progress
+from tickplant.query.kernel.ordering import sort_batch
 from tickplant.query.kernel.store import Store
 from tickplant.query.timing import EARLIEST, LATEST
 from tickplant.tuples.column import Indices
@@ -33,6 +34,11 @@ class Keeper:
     def has_room_for(self, count: int) -> bool:
         """Whether it is sure to remove nothing if this many more rows are written."""
         return self.keep.span is None and self._store.size + count <= (self.keep.rows or 0)
+
+    def advance_over_store(self, time: int, stored_by: int) -> None:
+        """For rows that were stored with no keeper to follow their times. It takes them in the order of writing."""
+        rows = self._store.rows().batch()
+        self.progress.advance(sort_batch([rows[time], rows[-1]], ((1, False),))[0], stored_by)
 
     def note(self, written: Indices) -> None:
         for oldest in self._orders:

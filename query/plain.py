@@ -98,10 +98,17 @@ class PlainEngine:
             return
         note = msgpack.unpackb(piece.rows)
         self._written_at.ends, self._written_at.times = note["ends"], note["times"]
-        if self.table.keeper is not None:
-            self.table.keeper.progress.load(note["newest"])
         if self.rules is not None:
             self.rules.load(note.get("failures", []))
+        if (keeper := self.table.keeper) is None:
+            return
+        # A base may be from before the table had these limits, or any.
+        if note["newest"] is not None:
+            keeper.progress.load(note["newest"])
+        elif self._relation.time is not None and note["times"]:
+            keeper.advance_over_store(self._relation.time, note["times"][-1])
+        keeper.trim()
+        self.table.commit(piece.position, 0)
 
     def _note(self) -> dict[str, Any]:
         newest = self.table.keeper and self.table.keeper.progress.save()

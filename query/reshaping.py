@@ -1,10 +1,11 @@
-"""A saved table whose streams have changed their fields since, as it would be saved now."""
+"""A saved table whose definition has changed since, as it would be saved now."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgpack
 
-from tickplant.query.changes import RESET, Piece, cut
+from tickplant.query.changes import RESET, Piece, apply_piece, cut
+from tickplant.query.kernel.store import Store
 from tickplant.query.layout import Layout, Relation, stored_layout
 from tickplant.query.saving import Batches, gather, to_pieces
 from tickplant.tuples.errors import DamageError
@@ -24,13 +25,17 @@ def reshape_saved(
             raise DamageError(f"the table's base does not fit its definition, in which {' and '.join(objections)}")
         if saved != layout.fields[:-1]:
             changed[at] = stored_layout(saved, ()).fields
-    if not changed:
-        return pieces
     note["inputs"] = [relation.declarations for relation in relations]
     # Only a table over a stream notes when its rows were stored.
     if "ends" in note:
-        rows = _reshape_rows(pieces[:-1], changed[0], relations[0].layout)
+        rows: Iterable[Piece] = pieces[:-1]
+        if changed:
+            rows = _reshape_rows(rows, changed[0], relations[0].layout)
+        if relations[0].is_append_only and note["newest"] is not None:
+            rows = _netted(rows, relations[0].layout)
         return [*rows, pieces[-1]._replace(rows=msgpack.packb(note))]
+    if not changed:
+        return pieces
     batches: Batches = {}
     for piece in pieces:
         gather(piece, batches)
@@ -42,7 +47,16 @@ def reshape_saved(
     return list(to_pieces(batches, note, pieces[-1].position))
 
 
-def _reshape_rows(pieces: list[Piece], saved: tuple[Field, ...], layout: Layout) -> Iterator[Piece]:
+def _netted(pieces: Iterable[Piece], layout: Layout) -> Iterator[Piece]:
+    """Each row once, and no deletes. A table that had limits may have none now, and then no index on row numbers."""
+    store = Store([field.type for field in layout.fields], layout.key)
+    for piece in pieces:
+        apply_piece(piece, store, layout)
+        store.commit()
+    return (Piece(0, piece.position, b"", page) for _, page, _ in cut(None, store.rows().batch()))
+
+
+def _reshape_rows(pieces: Iterable[Piece], saved: tuple[Field, ...], layout: Layout) -> Iterator[Piece]:
     by_name = {field.name: field for field in saved}
     keys, rows = Shape(tuple(by_name[field.name] for field in layout.key_fields)), Shape(saved)
     for piece in pieces:

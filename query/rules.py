@@ -57,7 +57,7 @@ class Rules:
         if keeper is None:
             self._writer.upsert(rows, first_row)
             return
-        time = keeper.keep.time if keeper.keep.span is not None else None
+        time = keeper.keep.time
 
         def keep(start: int, slots: Indices) -> None:
             keeper.note(slots)

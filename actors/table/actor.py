@@ -48,7 +48,7 @@ class TableActor(TableServer):
         if self._is_from_checkpoint:
             self._follow()
         else:
-            Bases(self._reactor, self._identity, self._streams, self._start_from, self._relations)
+            Bases(self._host, self._identity, self._streams, self._start_from, self._relations)
 
     def on_suspend(self) -> None:
         self._upstream.own_trouble = f"{self._host.name} is suspended", True
@@ -63,9 +63,8 @@ class TableActor(TableServer):
         return new_engine(self._relations, self._settings, time_ns())
 
     def _start_from(self, base: list[Piece]) -> None:
-        with self._host.pulse:
-            while base:
-                self._engine.restore(base.pop(0))
+        while base:
+            self._engine.restore(base.pop(0))
         self._follow()
 
     def _accept(self, session: Session, hello: dict[str, Any]) -> Handler:

@@ -7,8 +7,8 @@ from tickplant.client.answers import item_to_piece
 from tickplant.query.changes import Piece
 from tickplant.query.layout import Relation
 from tickplant.query.reshaping import reshape_saved
+from tickplant.supervision.host import Host
 from tickplant.transport.follower import Follower
-from tickplant.transport.reactor import Reactor
 from tickplant.tuples.schema import Schema
 from tickplant.tuples.types import Field
 
@@ -18,7 +18,7 @@ class Bases:
 
     def __init__(
         self,
-        reactor: Reactor,
+        host: Host,
         table: str,
         feeds: list[StreamFeed],
         on_done: Callable[[list[Piece]], None],
@@ -28,7 +28,7 @@ class Bases:
         # The places of the feeds among the inputs, and by those the fields that each stream was created with.
         self._places = [at for at, relation in enumerate(relations) if relation.is_stream]
         self._first_fields: dict[int, tuple[Field, ...]] = {}
-        self._reactor, self._table, self._feeds, self._on_done = reactor, table, list(feeds), on_done
+        self._host, self._table, self._feeds, self._on_done = host, table, list(feeds), on_done
         self._newest: list[Piece] = []
         self._arriving: list[Piece] = []
         self._follower: Follower | None = None
@@ -37,9 +37,12 @@ class Bases:
     def _ask_next(self) -> None:
         if not self._feeds:
             self._follower, newest, self._newest, self._arriving = None, self._newest, [], []
-            self._on_done(newest and reshape_saved(newest, self._relations, self._first_fields))
+            with self._host.pulse:
+                # In place of the saved pieces, so that each is let go as it is restored.
+                newest = newest and reshape_saved(newest, self._relations, self._first_fields)
+                self._on_done(newest)
             return
-        self._follower = Follower(lambda: {"base": self._table}, lambda: self._reactor.soon(self._drain))
+        self._follower = Follower(lambda: {"base": self._table}, lambda: self._host.reactor.soon(self._drain))
         self._feeds.pop().link.begin(self._follower, None)
 
     def _drain(self) -> None:
