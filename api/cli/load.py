@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
+from tickplant.cli.counts import counted_rows
 from tickplant.cli.options import Format, GuardFormulas, OutputFormat, Url
 from tickplant.cli.output import Printer
 from tickplant.client.plant import connect
 from tickplant.tuples.convert import to_dicts
 from tickplant.tuples.errors import DefinitionError
-from tickplant.tuples.files.settings import Settings
+from tickplant.tuples.files.settings import Settings, parse_type_options
 
 
 def load(
@@ -44,9 +45,7 @@ def load(
     url: Url = None,
 ) -> None:
     """Load a file, creating the table if needed."""
-    settings = Settings.of(
-        key, columns, time, time_format, tz, decimal_comma, dict(map(_parse_type, types or [])), encoding
-    )
+    settings = Settings.of(key, columns, time, time_format, tz, decimal_comma, parse_type_options(types), encoding)
     if dry_run:
         _print_rows(file, settings, format_, guard_formulas)
         return
@@ -59,13 +58,14 @@ def load(
         added, stored_before, was_newest_first = loading.load(plant, file, into, settings, again, progress)
     if stored_before and not added:
         typer.echo(
-            f"nothing added: {into} already has this file's {_rows(stored_before)}; --again loads it again", err=True
+            f"nothing added: {into} already has this file's {counted_rows(stored_before)}; --again loads it again",
+            err=True,
         )
     else:
         notes = [", oldest first"] * was_newest_first + [f", after {stored_before:,} from an earlier run"] * bool(
             stored_before
         )
-        typer.echo(f"stored {_rows(added)} in {into}{''.join(notes)}", err=True)
+        typer.echo(f"stored {counted_rows(added)} in {into}{''.join(notes)}", err=True)
 
 
 def _print_rows(file: Path, settings: Settings, format_: Format, guard_formulas: bool) -> None:
@@ -76,7 +76,7 @@ def _print_rows(file: Path, settings: Settings, format_: Format, guard_formulas:
         with _progress_bar() as progress:
             contents = reading.read(Source(file, settings.encoding, stack), settings, None, stack, progress)
         order = ", newest first, which a load reverses" if contents.is_newest_first else ""
-        typer.echo(f"{_rows(contents.size)}{order}: {', '.join(map(str, contents.fields))}", err=True)
+        typer.echo(f"{counted_rows(contents.size)}{order}: {', '.join(map(str, contents.fields))}", err=True)
         printer = Printer(format_, contents.fields, guard_formulas)
         for batch in contents.batches():
             printer.print(to_dicts(batch, contents.fields, sparse=True))
@@ -98,14 +98,3 @@ def _progress_bar() -> Iterator[Callable[[str, float], None]]:
             bar.update(task, completed=share)
 
         yield show
-
-
-def _parse_type(given: str) -> tuple[str, str]:
-    name, _, type_ = given.rpartition("=")
-    if not name:
-        raise DefinitionError(f"--type takes COL=TYPE, such as 'price=decimal(4)'; got {given!r}")
-    return name, type_
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"

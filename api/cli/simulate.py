@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tickplant.cli.load import _parse_type, _rows
+from tickplant.cli.counts import counted_rows
 from tickplant.cli.options import Format, GuardFormulas, OutputFormat, Url
 from tickplant.cli.output import Printer
 from tickplant.client.plant import Plant, connect
 from tickplant.project.specs import column_names
 from tickplant.tuples.convert import to_dicts
 from tickplant.tuples.errors import DefinitionError, NotFoundError
+from tickplant.tuples.files.settings import parse_type_options
 
 if TYPE_CHECKING:
     from tickplant.actors.simulation.playing import Track
@@ -64,7 +65,7 @@ def simulate(
 
     playing: dict[str, Any] = {"rate": rate, "speed": speed, "flat_out": flat_out, "loop": loop, "rows": rows}
     reading: dict[str, Any] = {"columns": columns, "time": time, "time_format": time_format, "tz": tz}
-    reading |= {"decimal_comma": decimal_comma, "types": dict(map(_parse_type, types or [])), "encoding": encoding}
+    reading |= {"decimal_comma": decimal_comma, "types": parse_type_options(types), "encoding": encoding}
     spec = SimulationSpec(into, file, stream, sim_stream, seed=seed, stamp=column_names(stamp), **playing, **reading)
     if into is None and not (spec.is_sbfs or (dry_run and (file or stream))):
         raise DefinitionError("name the table with --into NAME" + ", or pass --dry-run" * bool(file or stream))
@@ -103,7 +104,7 @@ def _play(tracks: list[Track], plant: Plant) -> None:
             sleep(min(wait, _LONGEST_SLEEP_SECONDS))
         for sender in senders:
             sender.writer.close()
-            typer.echo(f"stored {_rows(sender.writer.rows_stored)} in {sender.track.part.into}", err=True)
+            typer.echo(f"stored {counted_rows(sender.writer.rows_stored)} in {sender.track.part.into}", err=True)
 
 
 @contextmanager

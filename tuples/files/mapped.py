@@ -15,7 +15,7 @@ from tickplant.tuples.files.cells import Cells, Misfit, Sheet, is_mostly, presen
 from tickplant.tuples.files.delimited import read_csv
 from tickplant.tuples.files.dialect import Dialect, dated
 from tickplant.tuples.files.meaning import Meaning
-from tickplant.tuples.files.reading import Contents, _check
+from tickplant.tuples.files.reading import Contents
 from tickplant.tuples.files.settings import Settings
 from tickplant.tuples.files.source import Source
 from tickplant.tuples.types import TIMESTAMP, Field, Kind, Type
@@ -55,7 +55,7 @@ def read_mapped(
         columns = {field.name: reader.read((field.name,), field.type) for field in fields}
         sizes = [len(piece) for piece in sheet.columns[0]]
         contents = Contents(fields, [name for name in key if name in columns], reader.time(), False, columns, sizes)
-        _check(contents)
+        contents.check()
         return contents, reader.clock(columns)
     except Misfit as misfit:
         reason = misfit.reason.replace("--time-format", "TimestampFormat")

@@ -75,6 +75,19 @@ class Contents:
                 convert.omit(batch[-1], flags(piece_of(cells.omitted)).view(np.uint8))
         return batch
 
+    def check(self) -> None:
+        """Raises Misfit for what the writer would refuse half-way through."""
+        key = tuple(at for at, field in enumerate(self.fields) if field.name in self.key)
+        done = 0
+        for index, size in enumerate(self.piece_sizes):
+            is_heavy = sum(cells.extents[index][1] for cells in self.columns.values()) > MAX_ROW_BYTES // 2
+            if is_heavy or self.controls or any(self.columns[name][index].null_count for name in self.key):
+                try:
+                    check_rows(self.batch(index), self.fields, key)
+                except RowError as error:
+                    raise Misfit(done + (error.row or 0), error.reason, error.field) from None
+            done += size
+
 
 @contextmanager
 def scratch() -> Iterator[ExitStack]:
@@ -101,7 +114,7 @@ def read(source: Source, settings: Settings, target: Target | None, stack: ExitS
     source.check_unchanged()
     try:
         contents = _understand(sheet, settings, target, progress)
-        _check(contents)
+        contents.check()
     except Misfit as misfit:
         raise RowError(f"{source.name}, {sheet.place(misfit.row)}, column {misfit.column!r}: {misfit.reason}") from None
     return contents
@@ -144,17 +157,3 @@ def _is_newest_first(times: Cells) -> bool:
                 return False
             first, last = values[0] if first is None else first, values[-1]
     return bool(first != last)
-
-
-def _check(contents: Contents) -> None:
-    """What the writer would refuse half-way through."""
-    key = tuple(at for at, field in enumerate(contents.fields) if field.name in contents.key)
-    done = 0
-    for index, size in enumerate(contents.piece_sizes):
-        is_heavy = sum(cells.extents[index][1] for cells in contents.columns.values()) > MAX_ROW_BYTES // 2
-        if is_heavy or contents.controls or any(contents.columns[name][index].null_count for name in contents.key):
-            try:
-                check_rows(contents.batch(index), contents.fields, key)
-            except RowError as error:
-                raise Misfit(done + (error.row or 0), error.reason, error.field) from None
-        done += size

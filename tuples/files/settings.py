@@ -55,6 +55,16 @@ class Settings:
         )
 
 
+def parse_type_options(options: Sequence[str] | None) -> dict[str, str]:
+    types = {}
+    for given in options or ():
+        name, _, type_ = given.rpartition("=")
+        if not name:
+            raise DefinitionError(f"--type takes COL=TYPE, such as 'price=decimal(4)'; got {given!r}")
+        types[name] = type_
+    return types
+
+
 def _names(given: Names, option: str) -> list[str]:
     names = given.split(",") if given and isinstance(given, str) else given or []
     if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
