@@ -25,6 +25,8 @@ from tickplant.tuples.errors import SettingError
 from tickplant.tuples.inputs import Converted
 
 _CURSOR_FORMAT = 1
+# These change when rows are sent and how many, but not the rows. Starting again for them would store each twice.
+_PLAYING = ("rate", "speed", "flat_out", "loop", "rows")
 # Rows that fall due closer together than this go in one batch.
 _SHORTEST_WAIT_NS = 1_000_000
 
@@ -36,7 +38,7 @@ class Track:
     part: Part
     feed: MadeUp | Filed | Captured
     pace: Pace
-    # Of the settings and the files.
+    # Of the files, and the settings that decide the rows.
     fingerprint: bytes
 
     def player(self, place: Place, pace: Pace | None = None) -> Player:
@@ -67,7 +69,7 @@ def open_tracks(
     script = read_bytes(spec.path(folder)) if spec.is_sbfs else b""
     # Settings at their defaults are left out, so that a new setting in a later version starts nothing again.
     defaults = asdict(SimulationSpec())
-    settings = {name: value for name, value in asdict(spec).items() if value != defaults[name]}
+    settings = {name: value for name, value in asdict(spec).items() if value != defaults[name] and name not in _PLAYING}
     tracks = []
     for part in parts:
         feed: MadeUp | Filed | Captured

@@ -106,7 +106,7 @@ def plan(
         return _stamped(parts), warnings
     is_made_up = spec.file is None and spec.stream is None
     if spec.into is None and (is_made_up or not may_create):
-        raise SettingError("give into, the table or stream that takes the rows", "into")
+        raise SettingError("give into, the table or stream that takes the rows")
     table = None if spec.into is None else _target(spec.into, describe, may_create and not is_made_up)
     part = replace(bare, table=table)
     if spec.file is not None:
@@ -123,7 +123,13 @@ def check_stamp(names: Sequence[str], fields: Sequence[Field]) -> None:
     timestamps = [field.name for field in fields if field.type == TIMESTAMP]
     for name in names:
         if name not in timestamps:
-            raise SettingError(f"there is no timestamp column {name!r} to stamp{suggest(name, timestamps)}", "stamp")
+            raise _not_a_timestamp(name, fields, timestamps, "stamp")
+
+
+def _not_a_timestamp(name: str, fields: Sequence[Field], choices: list[str], setting: str) -> SettingError:
+    """`check` knows "no column" for the echo of an error in that field's definition."""
+    what = "timestamp column" if any(field.name == name for field in fields) else "column"
+    return SettingError(f"there is no {what} {name!r} for {setting}{suggest(name, choices)}", setting)
 
 
 def _check_types(spec: SimulationSpec, table: Table | None) -> None:
@@ -156,6 +162,8 @@ def _finding(setting: str, advice: str = "") -> Iterator[None]:
 def _table(name: str, describe: Describe, setting: str) -> Table:
     if (found := describe(name)).get("query"):
         raise SettingError(f"{name} is computed by a query; name a table or stream that it reads", setting)
+    if found.get("system"):
+        raise SettingError(f"{name} is a system table, which can only be queried; name another", setting)
     fields = parse_fields(found["fields"])
     return Table(name, fields, found["key"], found.get("time"), found.get("symbol"), found.get("stream") or name)
 
@@ -194,7 +202,7 @@ def _captured_part(part: Part, name: str, time: list[str], describe: Describe) -
         captured = _table(name, describe, "stream")
     times = [field.name for field in captured.fields if field.type == TIMESTAMP] + [COMMITTED_COLUMN]
     if time and (len(time) > 1 or time[0] not in times):
-        raise SettingError(f"{name} has no timestamp column {','.join(time)!r}{suggest(time[0], times)}", "time")
+        raise _not_a_timestamp(",".join(time), captured.fields, times, "time")
     with blaming("into"):
         return replace(part, fields=_fitted(captured.fields, part, name, converts=False), captured=captured)
 

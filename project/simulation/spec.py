@@ -100,9 +100,12 @@ class SimulationSpec:
         with blaming("stamp"):
             self.stamp = column_names(self.stamp)
         for setting in _FILE_SETTINGS:
-            with blaming(setting):
-                alone: Any = dict.fromkeys(_FILE_SETTINGS) | {setting: getattr(self, setting)}
+            alone: Any = dict.fromkeys(_FILE_SETTINGS) | {setting: getattr(self, setting)}
+            try:
                 Settings.of(None, **alone)
+            except DefinitionError as error:
+                # A project's file has no options.
+                raise SettingError(str(error).removeprefix("--"), setting) from None
         with blaming("time_format"):
             if self.time_format:
                 checked_format(dated(self.time_format) if self.is_sbfs else self.time_format)
@@ -115,20 +118,21 @@ class SimulationSpec:
         paces = [setting for setting in ("rate", "speed", "flat_out") if getattr(self, setting)]
         if len(paces) > 1:
             raise SettingError(f"{_spelt(paces[0])} and {_spelt(paces[1])} both set the pace; give one", paces[1])
+        # What is amiss for want of a file blames no setting, or it would be reported after any error in `file`.
         is_made_up = self.file is None and self.stream is None
         if self.sim_stream is not None and not self.is_sbfs:
-            raise SettingError("sim-stream chooses a stream of an .sbfs file; leave it out", "sim_stream")
+            raise SettingError("sim-stream chooses a stream of an .sbfs file; leave it out")
         if is_made_up and self.speed:
-            raise SettingError("made-up rows have no timing of their own for speed to multiply; give rate", "speed")
+            raise SettingError("made-up rows have no timing of their own for speed to multiply; give rate")
         if is_made_up and self.loop:
-            raise SettingError("made-up rows never run out, so there is nothing to loop; leave loop out", "loop")
+            raise SettingError("made-up rows never run out, so there is nothing to loop; leave loop out")
         if self.seed and not (is_made_up or self.is_sbfs):
             raise SettingError("a replay makes up no rows, so it has no use for a seed; leave it out", "seed")
         for setting in _FILE_SETTINGS:
             if getattr(self, setting) in (None, [], {}):
                 continue
             if self.file is None and not (self.stream and setting == "time"):
-                raise SettingError(f"{_spelt(setting)} says how to read a file; give file, or leave it out", setting)
+                raise SettingError(f"{_spelt(setting)} says how to read a file; give file, or leave it out")
             if self.is_sbfs and setting in ("columns", "time", "types"):
                 raise SettingError(f"an .sbfs file names its own columns; leave {setting} out", setting)
 

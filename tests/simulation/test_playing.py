@@ -205,4 +205,17 @@ def test_a_projects_adapter_outlasts_its_node_and_plays_again_only_after_a_chang
         assert finished(plant)[2999:] == [2999, -1]
         rig.write("tickplant.conf", conf.replace("rate = 3000", "flat-out = true"))
         plant.reload()
+        assert finished(plant)[2999:] == [2999, -1]
+        rig.write("tickplant.conf", conf.replace("rate = 3000", "encoding = cp1252"))
+        plant.reload()
         assert finished(plant)[2999:] == [2999, -1, -1]
+
+
+def test_another_pace_or_limit_repeats_no_row(plant, rig):
+    plant.create_stream("T", ["n long", "time timestamp"], time="time")
+    file = rig.write("a.csv", "n,time\n" + "".join(f"{n},{1_700_000_000 + n}\n" for n in range(10)))
+    for settings in ({"speed": 1e4, "rows": 3}, {"rate": 1e4, "rows": 6}, {"flat_out": True}, {"speed": 1e4}):
+        play(plant, rig.folder, file=file, into="T", **settings)
+    assert [row["n"] for row in plant.read("T")] == list(range(10))
+    play(plant, rig.folder, file=file, into="T", speed=1e4, loop=True, rows=15)
+    assert [row["time"] for row in plant.read("T")] == [(1_700_000_000 + n) * 10**9 for n in range(15)]

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.projects.projects import problems
 from tests.simulation.rig import describing, field, filed, sbfs
 from tickplant.project.simulation.spec import SimulationSpec
 from tickplant.project.specs import StreamSpec
@@ -20,7 +21,7 @@ DESCRIBE = describing(
 @pytest.mark.parametrize(
     ("settings", "blamed", "message"),
     [
-        ({"into": None}, "into", "give into"),
+        ({"into": None}, None, "give into"),
         ({"into": "Nope"}, "into", "no table or stream"),
         ({"rate": 0}, "rate", "a number from"),
         ({"rate": "fast"}, "rate", "a number from"),
@@ -29,18 +30,18 @@ DESCRIBE = describing(
         ({"rows": 1.5}, "rows", "whole number"),
         ({"seed": -1}, "seed", "whole number"),
         ({"loop": "yes please"}, "loop", "true or false"),
-        ({"loop": True}, "loop", "never run out"),
-        ({"speed": 2}, "speed", "give rate"),
-        ({"tz": "Europe/Paris"}, "tz", "how to read a file"),
+        ({"loop": True}, None, "never run out"),
+        ({"speed": 2}, None, "give rate"),
+        ({"tz": "Europe/Paris"}, None, "how to read a file"),
         ({"stamp": "tim"}, "stamp", "did you mean 'time'"),
         ({"stamp": ["id"]}, "stamp", "no timestamp column"),
         ({"file": "gone.csv"}, "file", "there is no file"),
-        ({"file": "a.csv", "tz": "Mars"}, "tz", "IANA"),
+        ({"file": "a.csv", "tz": "Mars"}, "tz", "^tz takes an IANA"),
         ({"file": "a.csv", "types": {"id": "money"}}, "types", "unknown type"),
         ({"file": "a.csv", "types": {"ID": "string"}}, "types", "as long"),
         ({"file": "a.csv", "time_format": "%Q"}, "time_format", "does not know"),
         ({"file": "a.csv", "seed": 1}, "seed", "no use"),
-        ({"file": "a.csv", "sim_stream": "S"}, "sim_stream", ".sbfs"),
+        ({"file": "a.csv", "sim_stream": "S"}, None, ".sbfs"),
         ({"file": "a.csv", "stream": "T"}, "stream", "one of them"),
         ({"file": "a.sbfs", "sim_stream": "R"}, "sim_stream", "no stream 'R'"),
         ({"file": "a.sbfs", "into": None}, "into", "give into"),
@@ -56,7 +57,30 @@ def test_a_fault_is_laid_to_its_setting(rig, settings, blamed, message):
     rig.write("a.sbfs", sbfs(filed(field("id", "long"), file=rig.write("a.csv", "1\n"))))
     with pytest.raises(SettingError, match=message) as raised:
         SimulationSpec(**{"into": "T"} | settings).check(rig.folder, DESCRIBE)
-    assert raised.value.setting == (blamed,)
+    assert raised.value.setting == ((blamed,) if blamed else ())
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("into = Nope", "no table or stream 'Nope'"),
+        ("into = T, file = gone.csv, speed = 2, loop = true, time = time", "there is no file"),
+        ("into = T, fiel = a.sbfs, sim-stream = S, loop = true", "did you mean 'file'"),
+        ("into = LVTables", "system table"),
+        ("into = T, stream = LVActors", "system table"),
+    ],
+)
+def test_one_mistake_in_a_project_is_one_error(tmp_path, settings, message):
+    conf = f'streams.T.fields = ["time timestamp"]\nadapters.feed {{ type = simulation, {settings} }}'
+    (found,) = problems(tmp_path, {"tickplant.conf": conf})
+    assert found.startswith("tickplant.conf:2: ") and message in found
+
+
+@pytest.mark.parametrize("stream", ['fields = ["time timestmp"]', ""])
+def test_an_error_in_its_stream_is_not_the_adapters_too(tmp_path, stream):
+    conf = f"streams.T {{ {stream} }}\nadapters.feed {{ type = simulation, into = T, stamp = time }}"
+    (found,) = problems(tmp_path, {"tickplant.conf": conf})
+    assert found.startswith("tickplant.conf:1: ")
 
 
 def test_files_and_targets(tmp_path):
