@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from statistics import median
 
-from benchmarks import by_value, end_to_end, in_process, load, long_run, perspective_peer, projects, supervision
+from benchmarks import by_value, end_to_end, in_process, load, long_run, page, perspective_peer, projects, supervision
 from benchmarks.workload import W4, W
 
 # By batch size: how many updates we and Perspective get, which is about a second's worth for each.
@@ -67,6 +67,7 @@ BENCHMARKS: dict[str, Callable[[int, float], None]] = {
     "actors": actors,
     "projects": projects.run,
     "load": load.run,
+    "page": page.run,
     "long-run": long_run.run,
 }
 
