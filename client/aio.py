@@ -261,6 +261,8 @@ class AsyncPlant(_Closing):
 
     create_stream = _awaitable(Plant.create_stream)
     create_table = _awaitable(Plant.create_table)  # type: ignore[arg-type]  # mypy fears a setting named "self".
+    create_alert = _awaitable(Plant.create_alert)  # type: ignore[arg-type]
+    alerts = _awaitable(Plant.alerts)
     drop = _awaitable(Plant.drop)
     reload = _awaitable(Plant.reload)
     describe = _awaitable(Plant.describe)

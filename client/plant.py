@@ -106,8 +106,19 @@ class Plant:
         settings["key"] = None if key is None else column_names(key)
         self._define("create_table", name, settings)
 
+    def create_alert(self, name: str, *, replace: bool = False, **settings: Any) -> None:
+        """Adds the rule `alert/NAME`, which sees every write that follows. docs/alerts.md lists its settings.
+
+        Creating what exists with the same definition does nothing, and with another needs `replace`.
+        """
+        self._call("create_job", kind="alert", name=name, settings=settings, replace=bool(replace))
+
+    def alerts(self) -> list[dict[str, Any]]:
+        """Each rule's settings, with secrets masked, and its `name`, `id`, `origin` and when it was `created`."""
+        return list(self._call("jobs", kind="alert"))
+
     def drop(self, name: str) -> None:
-        """Removes a table with its own stream, a stream with all its rows, or a spawned actor."""
+        """Removes a table with its own stream, a stream with all its rows, an alert rule or a spawned actor."""
         self._call("drop", name=name)
         self._close_idle()
 

@@ -1,4 +1,4 @@
-"""The streams and tables that a data folder holds, and where their files are."""
+"""The streams, tables and jobs that a data folder holds, and where their files are."""
 
 import json
 import shutil
@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tickplant.node.contents import Contents, Entry
+from tickplant.node.contents import Contents, Entry, Job
 from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
 from tickplant.storage.files import NO_ROOM, make_folder, unfinished, write_whole
 from tickplant.storage.log import Log
@@ -43,11 +43,14 @@ class Catalogue(Contents):
     def checkpoint_path(self, entry: Entry[TableSpec | DerivedSpec]) -> Path:
         return self._folder / "tables" / f"{entry.file_name}{f'.{entry.revision}' * bool(entry.revision)}.checkpoint"
 
+    def state_path(self, job: Job) -> Path:
+        return self._folder / "jobs" / f"{job.kind}-{job.name[:40]}-{job.identity}.state"
+
     def become(self, new: Contents) -> list[str]:
         """All at once or not at all. Returns what to give to `delete_files` once its actors have stopped."""
         if self._listed(new) == self._listed(self):
             # A node must start on a full disk.
-            self.streams, self.tables = new.streams, new.tables
+            self._adopt(new)
             return []
         had = self._paths(self)
         made = [entry for entry in new.streams.values() if self.stream_path(entry) not in had]
@@ -67,13 +70,18 @@ class Catalogue(Contents):
         kind, name = Path(dropped).parts[-2:]
         if kind == "streams" and name != "..":
             shutil.rmtree(self._folder / kind / name, ignore_errors=True)
-        elif kind == "tables":
+        elif kind in ("tables", "jobs"):
             (self._folder / kind / name).unlink(missing_ok=True)
             unfinished(self._folder / kind / name).unlink(missing_ok=True)
         self._dropped.remove(dropped)
 
     def _paths(self, contents: Contents) -> set[Path]:
-        return {*map(self.stream_path, contents.streams.values()), *map(self.checkpoint_path, contents.tables.values())}
+        streams, tables = map(self.stream_path, contents.streams.values()), contents.tables.values()
+        return {*streams, *map(self.checkpoint_path, tables), *map(self.state_path, contents.jobs.values())}
+
+    def _adopt(self, new: Contents) -> None:
+        self.streams, self.tables, self.jobs = new.streams, new.tables, new.jobs
+        self.alerting, self.secrets = new.alerting, new.secrets
 
     def _load(self) -> None:
         def entry(kind: type, stored: dict[str, Any]) -> Entry[Any]:
@@ -88,6 +96,7 @@ class Catalogue(Contents):
                     each["name"]: entry(DerivedSpec if "query" in each else TableSpec, each)
                     for each in stored["tables"]
                 }
+                self.jobs = {job.actor: job for job in (Job(**each) for each in stored.get("jobs", ()))}
                 self._dropped = list(stored["dropped"])
         except (ValueError, TypeError, KeyError, Error) as error:
             raise DamageError(f"{self._path} is damaged ({error}); restore it from a copy") from None
@@ -102,6 +111,7 @@ class Catalogue(Contents):
         return {
             "streams": list(map(stored, contents.streams.values())),
             "tables": list(map(stored, contents.tables.values())),
+            "jobs": [asdict(job) | ({"settings": None} if job.origin else {}) for job in contents.jobs.values()],
         }
 
     def _save(self, contents: Contents, dropped: list[str]) -> None:
@@ -110,7 +120,8 @@ class Catalogue(Contents):
             write_whole(self._path, json.dumps(stored, indent=1).encode())
         except OSError as error:
             raise self._cannot_write(error) from None
-        self.streams, self.tables, self._dropped = contents.streams, contents.tables, dropped
+        self._adopt(contents)
+        self._dropped = dropped
 
     def _cannot_write(self, error: OSError) -> Error:
         return (DiskFullError if error.errno in NO_ROOM else Error)(f"cannot write in {self._folder}: {error.strerror}")

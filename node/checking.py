@@ -9,8 +9,10 @@ from typing import Any
 from tickplant.node.compiler import Compiler
 from tickplant.node.contents import Contents
 from tickplant.node.draft import Draft
+from tickplant.node.jobs import KINDS, define_job
 from tickplant.project.access import Access
 from tickplant.project.actors import ADAPTERS, ActorSpec, fingerprint_of_class, search_path
+from tickplant.project.alerts.reading import alerting_of
 from tickplant.project.blame import find_errors
 from tickplant.project.model import Definition, Project
 from tickplant.project.node import NodeSpec
@@ -61,6 +63,9 @@ def build(project: Project, compiler: Compiler) -> Build:
         define = draft.define_stream if each.kind == "stream" else draft.define_table
         if find_errors(each, partial(define, each.name, origin=project.origin_of(each)), project) is None:
             project.broken.add(each.name)
+    draft.contents.alerting, draft.contents.secrets = alerting_of(project), project.problems.secrets
+    for each in project.of_kind(*KINDS):
+        find_errors(each, partial(define_job, draft, each.kind, each.name, origin=project.origin_of(each)), project)
     for each in project.of_kind("adapter", "actor"):
         find_errors(each, partial(_add_child, built, each), project)
     _warn_of_modules(project, {each.name for each in project.of_kind("adapter", "actor")})

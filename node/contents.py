@@ -1,4 +1,4 @@
-"""A set of streams and tables, and how they depend on each other."""
+"""A set of streams, tables and jobs, and how they depend on each other."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from time import time_ns
 from typing import Any, Generic, TypeVar
 
 from tickplant.node.compiler import Compiled
+from tickplant.project.alerts.alerting import Alerting
 from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
 from tickplant.storage.state import new_identity
 
@@ -31,14 +32,42 @@ class Entry(Generic[Spec]):
 
 
 @dataclass
+class Job:
+    """An actor of one of the kinds in node/jobs.py."""
+
+    kind: str
+    name: str
+    # Those from a project's files are not stored, since they may hold its secrets.
+    settings: dict[str, Any] | None
+    origin: str | None = None
+    # New each time that the name is created.
+    identity: str = field(default_factory=new_identity)
+    created: int = field(default_factory=time_ns)
+    # The streams and tables that cannot be dropped before it.
+    needs: list[str] = field(default_factory=list)
+    # Rows in the first streams may make it write rows to the second.
+    woken_by: list[str] = field(default_factory=list)
+    writes: list[str] = field(default_factory=list)
+
+    @property
+    def actor(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+
+@dataclass
 class Contents:
     """Each table comes after those that it is made from."""
 
     streams: dict[str, Entry[StreamSpec]] = field(default_factory=dict)
     tables: dict[str, Entry[TableSpec | DerivedSpec]] = field(default_factory=dict)
+    # By actor.
+    jobs: dict[str, Job] = field(default_factory=dict)
+    # These two are the running project's, and are never stored.
+    alerting: Alerting = field(default_factory=Alerting)
+    secrets: set[str] = field(default_factory=set)
 
     def copy(self) -> Contents:
-        return Contents(dict(self.streams), dict(self.tables))
+        return Contents(dict(self.streams), dict(self.tables), dict(self.jobs), self.alerting, self.secrets)
 
     def by_actor(self) -> dict[str, Entry[Any]]:
         streams: dict[str, Entry[Any]] = {f"stream/{name}": entry for name, entry in self.streams.items()}

@@ -1,11 +1,13 @@
 """Streams and tables checked against each other, before any of them is stored or run."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any
 
 from tickplant.node.compiler import Compiler
 from tickplant.node.contents import Contents, Entry
 from tickplant.node.inputs import Inputs
+from tickplant.project.alerts.tables import ALERT_TABLES
 from tickplant.project.settings import STREAM_SETTINGS, check_names, split_table_settings
 from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec, blaming
 from tickplant.project.system_tables import SYSTEM_TABLES
@@ -20,13 +22,16 @@ class Draft:
         self.inputs = Inputs(self.contents, compiler)
 
     def define_stream(self, name: str, settings: dict[str, Any], origin: str | None = None) -> None:
+        _refuse_reserved(name)
         check_names("a stream", settings, STREAM_SETTINGS)
         if "fields" not in settings:
             raise DefinitionError('give a stream its fields, such as ["time timestamp", "price double"]')
         self.add(Entry(StreamSpec(name, **settings), origin))
 
     def define_table(self, name: str, settings: dict[str, Any], origin: str | None = None) -> None:
+        _refuse_reserved(name)
         of_stream, own = split_table_settings(settings)
+        self.provide([str(own.get("stream"))])
         if "query" in own:
             self.add(Entry(self._derived(name, own), origin))
             return
@@ -44,11 +49,20 @@ class Draft:
                 del self.contents.streams[name]
             raise
 
+    def provide(self, names: Iterable[str]) -> None:
+        """The system's own streams, and their tables, come into being when something first names them."""
+        for name in [each for each in names if each in ALERT_TABLES]:
+            stream, table = ALERT_TABLES[name]
+            self.contents.streams.setdefault(name, Entry(stream))
+            self.contents.tables.setdefault(name, Entry(table))
+
     def add(self, entry: Entry[Any]) -> None:
         """Does nothing if the same is there already."""
         spec, streams, tables = entry.spec, self.contents.streams, self.contents.tables
-        if spec.name in SYSTEM_TABLES:
-            raise DefinitionError(f"{spec.name} is a system table's name; choose another")
+        if spec.name in ALERT_TABLES:
+            self.provide([spec.name])
+            return
+        _refuse_reserved(spec.name)
         if isinstance(spec, StreamSpec):
             table = tables.get(spec.name)
             if table is not None and getattr(table.spec, "stream", None) != spec.name:
@@ -81,7 +95,7 @@ class Draft:
     def _derived(self, name: str, settings: dict[str, Any]) -> DerivedSpec:
         query, existing = settings["query"], self.contents.tables.get(name)
         select = self.inputs.parse(query)
-        sources = [each.name for each in select.sources]
+        self.provide(sources := [each.name for each in select.sources])
         # A query can name only what exists, so this is the one way to ask for a cycle.
         is_taken = existing or name in self.contents.streams
         if name in sources or (is_taken and any(name in self.contents.upstream_of(each) for each in sources)):
@@ -90,6 +104,11 @@ class Draft:
         if existing and isinstance(existing.spec, DerivedSpec) and self.inputs.parse(existing.spec.query) == select:
             return replace(table, query=existing.spec.query, inputs=existing.spec.inputs)
         return table
+
+
+def _refuse_reserved(name: str) -> None:
+    if name in (*SYSTEM_TABLES, *ALERT_TABLES):
+        raise DefinitionError(f"{name} is a system table's name; choose another")
 
 
 def _is_new(wanted: StreamSpec | TableSpec | DerivedSpec, existing: Entry[Any] | None) -> bool:

@@ -5,9 +5,11 @@ from typing import Any
 
 from tickplant.node.compiler import Compiled, Compiler
 from tickplant.node.contents import Contents, Entry
+from tickplant.project.alerts.tables import ALERT_TABLES
 from tickplant.project.specs import LATE_SUFFIX, DerivedSpec, StreamSpec, TableSpec
 from tickplant.project.system_tables import SYSTEM_TABLES
 from tickplant.query.layout import Relation, stored_layout
+from tickplant.query.planner import is_grouped
 from tickplant.query.syntax import Select
 from tickplant.tuples.errors import DefinitionError, NotFoundError, QueryError, suggest
 from tickplant.tuples.types import find_field, parse_fields
@@ -69,6 +71,20 @@ class Inputs:
             raise self.unknown(name)
         return entry
 
+    def stream_to_write(self, name: str) -> Entry[StreamSpec]:
+        if name in ALERT_TABLES or (name := self.stream_for(name).spec.name) in ALERT_TABLES:
+            raise DefinitionError(f"{name} is a system table, which alert rules fill; it can only be read")
+        return self.contents.streams[name]
+
+    def table_to_delete_from(self, sql: str) -> dict[str, Any]:
+        select = self.parse(sql)
+        stream = self.stream_to_write(name := select.source.name).spec
+        if select.joins or is_grouped(select):
+            raise QueryError("a query that says what to delete gives rows of one table, with no join or groups")
+        if name not in self.contents.tables or not stream.key:
+            raise DefinitionError(f"rows are deleted from a table whose stream has a key, and {name} is not one")
+        return {"name": name, "key": stream.key}
+
     def relation(self, actor: str) -> Relation:
         if (entry := self.contents.find(actor)) is not None:
             is_stream = isinstance(entry.spec, StreamSpec)
@@ -113,6 +129,7 @@ class Inputs:
             return {"name": name, "kind": kind, "system": True, "time": None, **SYSTEM_TABLES[name]._asdict()}
         spec = entry.spec
         described = asdict(spec) | {"kind": kind, "origin": entry.origin, "created": entry.created}
+        described |= {"system": True} if name in ALERT_TABLES else {}
         if isinstance(spec, TableSpec):
             del described["owns_stream"]
             return asdict(self.contents.streams[spec.stream].spec) | described
@@ -125,7 +142,7 @@ class Inputs:
 
     def unknown(self, name: str) -> NotFoundError:
         known = [*self.contents.tables, *self.contents.streams]
-        hint = suggest(name, SYSTEM_TABLES if name.lower().startswith(("lv", "liveview")) else known)
+        hint = suggest(name, [*SYSTEM_TABLES, *ALERT_TABLES] if name.lower().startswith(("lv", "liveview")) else known)
         return NotFoundError(f"there is no table or stream {name!r}{hint or '; create one first'}")
 
     def _is_whole_stream(self, table: TableSpec) -> bool:

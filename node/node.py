@@ -25,10 +25,11 @@ from tickplant.tuples.errors import Error, NotFoundError, ProtocolError, Unavail
 
 # Other actors stop before these, however old they are, so that what they publish as they stop is stored.
 _STOPPING_RANK = {"table": -1, "stream": -2}
-_OF_DEFINITIONS = ("create_stream", "create_table", "drop", "describe", "route", "table_to_delete_from", "tables_of")
+_CREATING = ("create_stream", "create_table", "create_job")
+_OF_DEFINITIONS = (*_CREATING, "drop", "describe", "jobs", "route", "table_to_delete_from", "tables_of")
 _OF_OPERATIONS = ("spawn", "supervise", "start", "stop", "restart", "suspend", "set_log_level")
 _OF_STATUS = ("lookup", "state", "status", "supervisors")
-_STARTING = ("spawn", "create_stream", "create_table", "reload")
+_STARTING = ("spawn", *_CREATING, "reload")
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ class Node:
         self._roster = roster = Roster(catalogue, inputs, directory)
         self._queries = Queries(inputs, directory, server.reactor)
         self._projects = Projects(catalogue, inputs, roster, self._queries, directory, services)
-        definitions = Definitions(catalogue, inputs, roster, directory)
+        self._definitions = definitions = Definitions(catalogue, inputs, roster, directory)
         operations = Operations(directory, catalogue, name, owner_secret)
         self._methods: dict[str, Callable[..., Any]] = {
             "ping": lambda: None,
@@ -76,6 +77,9 @@ class Node:
         if session.target == NODE and session.conversation == "call":
             return Callee(session, self._on_call)
         kind, _, name = session.target.partition("/")
+        if session.conversation == "append" and kind == "stream" and not session.who.startswith("alert/"):
+            self._inputs.stream_to_write(name)
+        self._definitions.provide([name] if kind in ("stream", "table") else [])
         target = f"stream/{self._inputs.stream_for(name).spec.name}" if kind == "stream" else session.target
         if target == QUERIES:
             if self.directory.tree.is_closing:

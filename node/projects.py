@@ -96,16 +96,18 @@ class Projects:
         return built, revision.taken_for_empty
 
     def _apply(self, built: Build) -> Pending:
-        """Streams and tables come first, and the actors that use them once they serve."""
+        """Streams and tables come first, then jobs, and once those serve the actors that feed them."""
         project, roster = built.project, self._roster
-        had = [*self._catalogue.by_actor(), *roster.origins]
+        had = [*self._catalogue.by_actor(), *self._catalogue.jobs, *roster.origins]
         files = self._catalogue.become(built.draft.contents)
-        entries = self._catalogue.by_actor()
+        entries, jobs = self._catalogue.by_actor(), self._catalogue.jobs
         report: dict[str, list[str]] = {"compiled": self._inputs.cache_compiled(), "started": [], "restarted": []}
-        report["stopped"] = [name for name in dict.fromkeys(had) if name not in entries and name not in built.children]
+        kept = {*entries, *jobs, *built.children}
+        report["stopped"] = [name for name in dict.fromkeys(had) if name not in kept]
         report["warnings"] = list(map(str, project.problems.of(Level.WARNING)))
         self._log(project, report["compiled"])
         roster.origins = {name: entry.origin for name, entry in entries.items() if entry.origin is not None}
+        roster.origins |= {name: job.origin for name, job in jobs.items() if job.origin is not None}
         roster.origins |= {name: project.origin_of(project.definitions[name]) for name in built.children}
 
         def run(specs: dict[str, ChildSpec]) -> None:
@@ -120,8 +122,13 @@ class Projects:
                 if name in self._tree.by_name
             ]
 
-        def run_children() -> Pending:
+        def run_jobs() -> Pending:
             retired.result()
+            specs = {name: roster.job_spec(job) for name, job in self._catalogue.jobs.items()}
+            run({} if self._tree.is_closing else specs)
+            return Pending(lambda: all(map(has_settled, touched())), run_children)
+
+        def run_children() -> Pending:
             run({} if self._tree.is_closing else built.children)
             return Pending(lambda: all(map(has_settled, touched())), finish)
 
@@ -135,7 +142,7 @@ class Projects:
         run({name: roster.spec_of(entry) for name, entry in entries.items()} | self._services(built.access))
         self._queries.end_those_on({*report["restarted"], *report["stopped"]})
         self.is_applying = True
-        return Pending(lambda: retired.is_due() and all(map(has_settled, touched())), run_children)
+        return Pending(lambda: retired.is_due() and all(map(has_settled, touched())), run_jobs)
 
     def _log(self, project: Project, compiled: list[str]) -> None:
         for problem in project.problems.of(Level.WARNING, Level.NOTE):

@@ -6,8 +6,9 @@ from typing import Any
 from tickplant.actors.stream.trimmer import base_path
 from tickplant.node.catalogue import Catalogue
 from tickplant.node.checking import Build
-from tickplant.node.contents import Entry
+from tickplant.node.contents import Entry, Job
 from tickplant.node.inputs import Inputs
+from tickplant.node.jobs import define_job
 from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
 from tickplant.storage.segment import Segment
 from tickplant.tuples.errors import Error, suggest
@@ -25,13 +26,15 @@ class Revision:
         self._catalogue, self._old, self._discard = catalogue, old, discard
         # The streams that may go only because they have no rows yet.
         self.taken_for_empty: list[str] = []
-        known = [*catalogue.streams, *catalogue.tables]
+        known = [*catalogue.streams, *catalogue.tables, *(job.name for job in catalogue.jobs.values())]
         for name in discard:
             if name not in known:
                 self._project.problems.warn(
                     self._project.place_of(), f"there is no {name!r} to discard{suggest(name, known)}"
                 )
         self._keep_what_was_made_at_run_time()
+        for job in catalogue.jobs.values():
+            self._carry_job(job)
         for name, stream in catalogue.streams.items():
             self._carry_stream(stream, self._new.streams.get(name))
         for name, table in catalogue.tables.items():
@@ -44,11 +47,24 @@ class Revision:
             try:
                 self._draft.add(Entry(entry.spec))
             except Error as error:
-                if (name := entry.spec.name) not in self._discard:
-                    reason = f"{actor} was made at run time, and does not fit the project: {error}"
-                    self._project.problems.error(
-                        self._project.place_of(actor), f"{reason}\nDrop it, or pass --discard {name}"
-                    )
+                self._refuse_misfit(actor, entry.spec.name, error)
+
+    def _refuse_misfit(self, actor: str, name: str, error: Error) -> None:
+        if name not in self._discard:
+            reason = f"{actor} was made at run time, and does not fit the project: {error}"
+            self._project.problems.error(self._project.place_of(actor), f"{reason}\nDrop it, or pass --discard {name}")
+
+    def _carry_job(self, old: Job) -> None:
+        if old.origin is None and old.actor not in self._new.jobs:
+            warnings: list[str] = []
+            try:
+                define_job(self._draft, old.kind, old.name, old.settings or {}, warnings=warnings)
+            except Error as error:
+                self._refuse_misfit(old.actor, old.name, error)
+            for warning in warnings:
+                self._project.problems.warn(self._project.place_of(), f"{old.actor}: {warning}")
+        if (new := self._new.jobs.get(old.actor)) is not None:
+            new.identity, new.created = old.identity, old.created
 
     def _carry_stream(self, old: Entry[StreamSpec], new: Entry[StreamSpec] | None) -> None:
         objections = [] if new is None else old.spec.schema().objections_to(new.spec.schema())

@@ -5,8 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from tickplant.node.catalogue import Catalogue
-from tickplant.node.contents import Entry
+from tickplant.node.contents import Entry, Job
 from tickplant.node.inputs import Inputs
+from tickplant.node.jobs import KINDS
 from tickplant.node.pending import Pending, is_down
 from tickplant.project.specs import StreamSpec
 from tickplant.project.system_tables import SYSTEM_TABLES
@@ -34,10 +35,16 @@ class Roster:
         settings, checkpoint = self._inputs.compiled(entry).settings, str(self._catalogue.checkpoint_path(entry))
         return _child(TABLE_ACTOR, entry.identity, inputs, settings, checkpoint)
 
+    def job_spec(self, job: Job) -> ChildSpec:
+        return KINDS[job.kind].child(job, self._inputs, self._catalogue.state_path(job))
+
     def run_what_is_new(self) -> None:
         for name, entry in self._catalogue.by_actor().items():
             if name not in self._tree.by_name:
                 self.run(name, self.spec_of(entry))
+        for name, job in self._catalogue.jobs.items():
+            if name not in self._tree.by_name and job.settings is not None:
+                self.run(name, self.job_spec(job))
 
     def run_on_demand(self, actor: str) -> None:
         """A system table costs nothing until someone asks for it."""

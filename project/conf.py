@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tickplant.project.actors import ADAPTERS, ActorSpec
+from tickplant.project.alerts.spec import AlertSpec
 from tickplant.project.conversion import convert, hints_of
 from tickplant.project.hocon import Document, read_hocon
 from tickplant.project.model import Definition, Project, Setting
@@ -16,7 +17,7 @@ from tickplant.project.users import UserSpec
 from tickplant.tuples.errors import DefinitionError, suggest
 
 _SECTIONS = {"streams": "stream", "tables": "table", "adapters": "adapter", "actors": "actor"}
-_SECTIONS |= {"users": "user", "roles": "role"}
+_SECTIONS |= {"users": "user", "roles": "role", "alerts": "alert"}
 _SPECS: dict[str, list[type]] = {
     "stream": [StreamSpec],
     "table": [DerivedSpec, TableSpec, StreamSpec],
@@ -24,6 +25,8 @@ _SPECS: dict[str, list[type]] = {
     "actor": [ActorSpec],
     "user": [UserSpec],
     "role": [],
+    "alert": [AlertSpec],
+    "alerting": [],
     "node": [NodeSpec],
 }
 _PLACEMENT = ("nodes", "default-node")
@@ -34,7 +37,7 @@ def read_conf(path: Path, project: Project) -> None:
     if (document := read_hocon(path, project)) is None:
         return
     node_settings, nodes = {}, document.values.get("nodes")
-    known = [*_SECTIONS, *(_dashed(each.name) for each in fields(NodeSpec)), *_PLACEMENT]
+    known = [*_SECTIONS, "alerting", *(_dashed(each.name) for each in fields(NodeSpec)), *_PLACEMENT]
     for name, value in document.values.items():
         place = document.place_of(name)
         if (section := _dashed(name)) in _SECTIONS and isinstance(value, dict):
@@ -42,6 +45,10 @@ def read_conf(path: Path, project: Project) -> None:
                 _read_definition(_SECTIONS[section], (name, each), document, project, nodes)
         elif section in _SECTIONS:
             project.problems.error(place, f"{name} holds named blocks, as in {name}.NAME {{ ... }}")
+        elif section == "alerting" and isinstance(value, dict):
+            project.define(_definition(section, section, value, document.places_under(name), project))
+        elif section == "alerting":
+            project.problems.error(place, f"{name} is a block of settings, in {{ }}")
         elif section == "nodes":
             project.problems.warn(place, "a project runs on one node so far, so everything runs on the one you start")
         elif section == "default-node":

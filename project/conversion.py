@@ -11,6 +11,7 @@ import hocon
 from tickplant.tuples.errors import DefinitionError
 
 _SPANS = {"retain_for", "keep_for", "lateness", "publish_interval", "reconnect_interval", "hang_timeout"}
+_SPANS |= {"quiet_for", "give_up_after", "timeout"}
 _SIZES = {"retain_bytes"}
 
 

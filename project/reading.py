@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tickplant.project.alerts.reading import RULE_FOLDERS, read_rule_files
 from tickplant.project.conf import read_conf
 from tickplant.project.liveview.lvconf import read_lvconfs
 from tickplant.project.liveview.server import read_server_files
@@ -38,6 +39,7 @@ def read_project(given: Path) -> Project:
     read_server_files([each for each in server_files if each.name != CONF_NAME], project)
     if (folder / CONF_NAME).exists():
         read_conf(folder / CONF_NAME, project)
+    read_rule_files(_files(folder, RULE_FOLDERS, ".xml"), project)
     _check_size(len(project.definitions), folder)
     return project
 

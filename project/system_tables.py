@@ -51,6 +51,12 @@ SYSTEM_TABLES: dict[str, SystemTable] = {
         "PublishedPerSecond double",
         "Kind string, IsStale bool",
     ),
+    "LVAlertRulesStatus": _table(
+        "Each alert rule's state, and what it has raised",
+        "Name",
+        "AlertRuleID string, Name string, LastFired timestamp, AlertsPerMinute long, Enabled bool, Status string",
+        "StatusMessage string, Severity int, Raised long, Suppressed long, Undelivered long, IsStale bool",
+    ),
     "LVActors": _table(
         "Each actor's status, memory and processor time",
         "Name",

@@ -37,7 +37,11 @@ class _Builder(ElementTree.TreeBuilder):
 
 def read_xml(path: Path) -> Element:
     """Raises FileError."""
-    content, builder = read_bytes(path), _Builder(path)
+    return parse_xml(read_bytes(path), path)
+
+
+def parse_xml(content: bytes | str, path: Path) -> Element:
+    builder = _Builder(path)
     try:
         builder.parser.feed(content)
         root: Element = builder.parser.close()

@@ -74,17 +74,27 @@ class PlainEngine:
         if is_delete:
             table.write([columns[index] for index in table.layout.key], None)
             return
-        rows = [*columns, counting_column(LONG, first_row, 1, size)]
         self._written_at.add(first_row + size, commit_time)
-        if self.rules is not None:
-            self.rules.upsert(rows, first_row, commit_time, table.keeper)
-            return
-        table.write(None, rows)
+        self.upsert([*columns, counting_column(LONG, first_row, 1, size)], first_row, commit_time)
         if table.keeper is not None:
-            # After each record, since how records fall into commits differs from run to run.
+            self.end_record(columns, commit_time)
+
+    def upsert(self, rows: list[Column], first_row: int, commit_time: int) -> None:
+        """Some of a record's rows, with their numbers."""
+        if self.rules is None:
+            self.table.write(None, rows)
+        else:
+            self.rules.upsert(rows, first_row, commit_time, self.table.keeper)
+
+    def end_record(self, columns: list[Column], commit_time: int) -> None:
+        """Rows are dropped after each record, since how records fall into commits differs from run to run."""
+        if (keeper := self.table.keeper) is not None and self.rules is None:
             if self._relation.time is not None:
-                table.keeper.progress.advance(columns[self._relation.time], commit_time)
-            table.keeper.trim()
+                keeper.progress.advance(columns[self._relation.time], commit_time)
+            keeper.trim()
+
+    def written_at(self, row: int) -> int:
+        return self._written_at(row)
 
     def commit(self, position: Place, now: int) -> None:
         self.table.commit(position, now)

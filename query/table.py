@@ -10,6 +10,7 @@ from tickplant.query.dispatch import Dispatch
 from tickplant.query.equalities import Equalities
 from tickplant.query.indexing import Indexing
 from tickplant.query.keeping import Keep, Keeper
+from tickplant.query.kernel.delta import Delta
 from tickplant.query.kernel.expression import Expression, Reference
 from tickplant.query.kernel.pipeline import Pipeline
 from tickplant.query.kernel.store import Store
@@ -44,6 +45,7 @@ class Table:
         # Counts commits. The position would not do, since the clock changes a result too.
         self.version = 0
         self.keeper = None if keep is None else Keeper(store, keep)
+        self.on_commit: Callable[[Delta], None] | None = None
         self._store, self._written_at = store, written_at
         self._views: dict[Hashable, View] = {}
         self._unfilled: list[View] = []
@@ -51,6 +53,10 @@ class Table:
 
     def __len__(self) -> int:
         return self._store.size
+
+    @property
+    def store(self) -> Store:
+        return self._store
 
     @property
     def bytes_held(self) -> int:
@@ -76,6 +82,8 @@ class Table:
         delta = self._store.commit(skip_unchanged)
         self._indexing.apply(delta)
         self._dispatch.advance(delta, now)
+        if self.on_commit is not None:
+            self.on_commit(delta)
 
     @property
     def is_filling(self) -> bool:

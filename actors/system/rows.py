@@ -60,7 +60,7 @@ def _tables(survey: Survey, rates: Rates) -> Iterator[Row]:
             "Indices": "; ".join(", ".join(index) for index in each.get("indices", ())) or None,
             "StatusENUM": status["state"],
             "StatusMessage": status["error"],
-            "IsSystemTable": name in SYSTEM_TABLES,
+            "IsSystemTable": name in SYSTEM_TABLES or "system" in each,
             "CreateTime": each.get("created"),
             "Kind": each["kind"],
             "Fields": ", ".join(each["fields"]),
@@ -208,6 +208,20 @@ def _actors(survey: Survey, rates: Rates) -> Iterator[Row]:
         yield row
 
 
+def _alert_rules(survey: Survey, rates: Rates) -> Iterator[Row]:
+    for rule in survey.definitions:
+        if (status := survey.status.get(actor := f"alert/{rule['name']}")) is not None:
+            yield survey.reports.get(actor, {}).get("rule", {}) | {
+                "AlertRuleID": rule["id"],
+                "Name": rule["name"],
+                "Enabled": rule["enabled"],
+                "Severity": rule["severity"],
+                "Status": status["state"],
+                "StatusMessage": status["error"],
+                "IsStale": actor not in survey.fresh,
+            }
+
+
 def _sessions_at(survey: Survey, actor: str) -> list[dict[str, Any]]:
     """They end with the process that reported them."""
     report = survey.reports.get(actor)
@@ -229,5 +243,6 @@ VIEWS = {
     "LVSessions": View(_sessions, Needs(("sessions",), ("",))),
     "LVSessionQueries": View(_queries, Needs(reporters=("stream/", "table/", "query/"))),
     "LVSessionPublishers": View(_publishers, Needs(reporters=("stream/",))),
+    "LVAlertRulesStatus": View(_alert_rules, Needs(("jobs",), ("alert/",))),
     "LVActors": View(_actors, Needs(("supervisors",))),
 }

@@ -79,6 +79,9 @@ class Survey:
         if "describe" in self._needs.node_calls:
             yield from self._ask_node("describe", name=None)
             self.definitions = self.node.answer
+        if "jobs" in self._needs.node_calls:
+            yield from self._ask_node("jobs", kind="alert")
+            self.definitions = self.node.answer
         if "sessions" in self._needs.node_calls:
             yield from self._ask_node("sessions")
             self.node_sessions = self.node.answer

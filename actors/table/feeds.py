@@ -71,6 +71,10 @@ class StreamFeed(Feed):
             self._track.start, self.position = own, tuple(own)
         super().begin(position)
 
+    def begin_at_end(self) -> None:
+        self._track.start = "now"
+        self.begin(())
+
     def take(self) -> int:
         batch, weight = self._track.take() or [], _BYTES_PER_MESSAGE
         if self._track.schema is not None:

@@ -165,6 +165,19 @@ cdef class Window(Subset):
         """Takes effect with the next delta, even an empty one."""
         self.earliest, self.latest = max(self.earliest, earliest), max(self.latest, latest)
 
+    def times(self):
+        """For each row that is inside or may yet come in, its last column and the time that it goes by."""
+        cdef Column last = self.source.columns[len(self.source.columns) - 1]
+        cdef Heaps heaps
+        cdef Entry entry
+        cdef Py_ssize_t i
+        found = []
+        for heaps in (self.inside, self.outside):
+            for i in range(heaps.heaps.size if heaps.count else 0):
+                entry = heaps.heaps.entries[i]
+                found.append((last.cells.low[entry.row], cell_of_rank(entry.rank, TIMESTAMP, False)))
+        return found
+
     cdef int take_in(self, Delta delta) except -1:
         cdef Selection rows = delta.inserted() if self.sticky else delta.added
         cdef Column times = self.time.evaluate(rows), ranks = ranks_of(times, False)

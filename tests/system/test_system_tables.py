@@ -42,6 +42,7 @@ def until(live, condition):
 
 def test_every_column_can_be_named_and_is_documented(quotes):
     page = (ROOT / "docs/system-tables.md").read_text()
+    quotes.create_alert("daily", cron="0 0 * * *")
     for name, table in SYSTEM_TABLES.items():
         columns = [field.split()[0] for field in table.fields]
         quotes.publish("Quotes", [("A", 1.0)])

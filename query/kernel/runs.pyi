@@ -1,0 +1,3 @@
+from tickplant.tuples.column import Column
+
+def run_ends(keys: list[Column], longest: int) -> list[int]: ...
