@@ -4,7 +4,18 @@ import argparse
 from collections.abc import Callable
 from statistics import median
 
-from benchmarks import by_value, end_to_end, in_process, load, long_run, page, perspective_peer, projects, supervision
+from benchmarks import (
+    by_value,
+    end_to_end,
+    gateway,
+    in_process,
+    load,
+    long_run,
+    page,
+    perspective_peer,
+    projects,
+    supervision,
+)
 from benchmarks.workload import W4, W
 
 # By batch size: how many updates we and Perspective get, which is about a second's worth for each.
@@ -66,6 +77,7 @@ BENCHMARKS: dict[str, Callable[[int, float], None]] = {
     "by-value": by_value.run,
     "actors": actors,
     "projects": projects.run,
+    "gateway": gateway.run,
     "load": load.run,
     "page": page.run,
     "long-run": long_run.run,

@@ -13,8 +13,9 @@ from json.encoder import encode_basestring
 from typing import Any
 
 from tickplant.tuples.column import Column
-from tickplant.tuples.convert import to_buffer, to_values
+from tickplant.tuples.convert import to_values
 from tickplant.tuples.files.formulas import guard
+from tickplant.tuples.lines import join_rows
 from tickplant.tuples.times import format_timestamp
 from tickplant.tuples.types import Field, Kind, Type
 
@@ -23,6 +24,7 @@ Row = Mapping[str, Any]
 # Other separators too: a spreadsheet that splits at one would find an unguarded formula after it.
 _NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]|\A\s|\s\Z|\A\Z')
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+_ONE_BY_ONE = (Kind.WIDE_DECIMAL, Kind.BLOB, Kind.LIST, Kind.TUPLE)
 _BEYOND_A_DOUBLE = (Kind.LONG, Kind.DECIMAL, Kind.WIDE_DECIMAL)
 
 
@@ -73,69 +75,42 @@ def as_csv(value: Any, type_: Type, guard_formulas: bool = True) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def json_cells(column: Column, type_: Type, quote_numbers: bool = False) -> list[str]:
-    if type_.kind is Kind.STRING:
-        return ["null" if each is None else encode_basestring(each) for each in to_values(column, type_)]
-    if (cells := _plain_cells(column, type_)) is None:
-        return [as_json(each, type_, quote_numbers) for each in to_values(column, type_)]
-    if type_.kind is Kind.TIMESTAMP or (quote_numbers and type_.kind in _BEYOND_A_DOUBLE):
-        cells = [f'"{each}"' for each in cells]
-    return _with_nulls(cells, column, "null")
-
-
-def json_rows(columns: Sequence[Column], fields: Sequence[Field], quote_numbers: bool = False) -> str:
+def json_rows(columns: Sequence[Column], fields: Sequence[Field], quote_numbers: bool = False) -> bytes:
     """An object for each row, with commas between them. Columns beyond the fields are left out."""
-    template = "{" + ",".join(f"{encode_basestring(each.name).replace('%', '%%')}:%s" for each in fields) + "}"
-    cells = [json_cells(column, each.type, quote_numbers) for column, each in zip(columns, fields, strict=False)]
-    return ",".join(map(template.__mod__, zip(*cells, strict=True)))
+    before = [f"{',' if at else '{'}{encode_basestring(each.name)}:".encode() for at, each in enumerate(fields)]
+    return join_rows(_for_json(columns, fields, quote_numbers), before, b"}", b",", True, quote_numbers)
 
 
-def csv_rows(columns: Sequence[Column], fields: Sequence[Field], guard_formulas: bool = True) -> str:
-    def cells_of(column: Column, type_: Type) -> list[str]:
-        if (cells := _plain_cells(column, type_)) is not None:
-            return _with_nulls(cells, column, "")
+def json_keys(columns: Sequence[Column], fields: Sequence[Field]) -> bytes:
+    """A string for each row, with commas between them. Rows that differ get strings that differ."""
+    lines = join_rows(_for_json(columns, fields, False), _commas(fields), b"", b"\n", True, False)
+    return b'"' + lines.replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b'","') + b'"'
+
+
+def csv_rows(columns: Sequence[Column], fields: Sequence[Field], guard_formulas: bool = True) -> bytes:
+    def cells_of(column: Column, type_: Type) -> Column | list[bytes]:
+        # A line with nothing on it is no row.
+        null = b'""' if len(fields) == 1 and column.states() is not None else b""
+        if type_.kind not in (*_ONE_BY_ONE, Kind.STRING) and not null:
+            return column
         values = to_values(column, type_)
         if type_.kind is not Kind.STRING:
-            return [as_csv(each, type_, guard_formulas) for each in values]
-        return list(map({each: as_csv(each, type_, guard_formulas) for each in set(values)}.__getitem__, values))
+            return [as_csv(each, type_, guard_formulas).encode() or null for each in values]
+        distinct = {each: as_csv(each, type_, guard_formulas).encode() or null for each in set(values)}
+        return list(map(distinct.__getitem__, values))
 
     cells = [cells_of(column, each.type) for column, each in zip(columns, fields, strict=False)]
-    return "".join([(line or '""') + "\n" for line in map(",".join, zip(*cells, strict=True))])
+    return join_rows(cells, _commas(fields), b"\n", b"", False, False)
 
 
-def _plain_cells(column: Column, type_: Type) -> list[str] | None:
-    """As `as_text`, but with anything in place of a null. None if the cells must go one by one."""
-    if type_.kind is Kind.WIDE_DECIMAL or type_.kind >= Kind.STRING:
-        return None
-    if type_.kind is Kind.DOUBLE:
-        doubles = memoryview(to_buffer(column)).cast("d").tolist()
-        return list(map(repr, doubles)) if math.isfinite(sum(doubles)) else None
-    words = memoryview(to_buffer(column)).cast("q").tolist()
-    if type_.kind is Kind.BOOL:
-        return ["true" if each else "false" for each in words]
-    if type_.kind is Kind.TIMESTAMP:
-        return _timestamps(words)
-    if not type_.scale:
-        return list(map(str, words))
-    unit, above, below = 10**type_.scale, f"%d.%0{type_.scale}d", f"-%d.%0{type_.scale}d"
-    return [above % divmod(each, unit) if each >= 0 else below % divmod(-each, unit) for each in words]
-
-
-def _timestamps(words: list[int]) -> list[str]:
-    parts = [divmod(each, 1_000_000_000) for each in words]
-    wholes = {second: format_timestamp(second * 1_000_000_000)[:-1] for second in {second for second, _ in parts}}
+def _for_json(columns: Sequence[Column], fields: Sequence[Field], quote_numbers: bool) -> list[Column | list[bytes]]:
     return [
-        f"{wholes[second]}.{ns:09}Z"
-        if ns % 1000
-        else f"{wholes[second]}.{ns // 1000:06}Z"
-        if ns % 1_000_000
-        else f"{wholes[second]}.{ns // 1_000_000:03}Z"
-        if ns
-        else f"{wholes[second]}Z"
-        for second, ns in parts
+        [as_json(value, field.type, quote_numbers).encode() for value in to_values(column, field.type)]
+        if field.type.kind in _ONE_BY_ONE
+        else column
+        for column, field in zip(columns, fields, strict=False)
     ]
 
 
-def _with_nulls(cells: list[str], column: Column, null: str) -> list[str]:
-    states = column.states()
-    return cells if states is None else [null if state else cell for cell, state in zip(cells, states, strict=True)]
+def _commas(fields: Sequence[Field]) -> list[bytes]:
+    return [b""] + [b","] * (len(fields) - 1)

@@ -18,7 +18,6 @@ from tickplant.client.wire import Wire
 from tickplant.query.changes import Mirror
 from tickplant.query.kernel.ordering import sort_batch
 from tickplant.query.layout import Layout
-from tickplant.tuples.column import Column
 from tickplant.tuples.errors import Error
 from tickplant.tuples.position import position_token
 
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
     from tickplant.actors.gateway.subscription import Subscription
 
 # A change after a quiet spell goes out at once. Those that follow it are netted for this long.
-_PACE_SECONDS = 0.05
+_PACE_SECONDS = 0.1
 # A gateway that is short of time nets for longer, and so has less to send.
 _SLOWEST_PACE_SECONDS = 0.25
 _CHECK_SECONDS = 0.25
@@ -64,16 +63,15 @@ class Feed:
     moment: Moment
 
     def __init__(self, plant: AsyncPlant, route: Route, params: Mapping[str, Any] | None) -> None:
-        self.sql = route.sql
         self.subscriptions: set[Subscription] = set()
         self.error: Error | None = None
-        self._plant, self._timeout = plant, plant._plant._timeout
+        self._timeout = plant._plant._timeout
         self._copy = _Copy(route, params, self._timeout, allow_stale=True, once=False, max_rows=MAX_ROWS)
         self._wire = Wire(plant.url, route.target)
         self._source = _AsyncSubscription[bool](_Subscription(self._wire, self._copy.absorb), plant)
         self._snapshot: list[Event] | None = None
         self._is_open = False
-        self._heard = asyncio.Event()
+        self._heard, self._is_wanted = asyncio.Event(), asyncio.Event()
         self._task = asyncio.create_task(self._run())
 
     async def catch_up(self) -> None:
@@ -88,18 +86,16 @@ class Feed:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CATCH_UP_SECONDS):
                     while follower.barriers_passed < barrier and self.error is None:
+                        self._is_wanted.set()
                         await self._heard.wait()
         if self.error is not None:
             raise self.error
 
-    def rows(self) -> list[Column]:
-        """The result at `moment`, in its order. Readers are first told of any change that it includes."""
-        self._publish()
-        return sort_batch(self._copy.mirror.rows(), self.layout.order)
-
     def snapshot(self) -> list[Event]:
+        """The other readers are first told of any change that it includes."""
         self._publish()
-        events = self._snapshot or snapshot_events(self.rows(), self.layout, self.moment)
+        if (events := self._snapshot) is None:
+            events = snapshot_events(sort_batch(self._copy.mirror.rows(), self.layout.order), self.layout, self.moment)
         self._snapshot = events if len(events) <= _MAX_KEPT_SNAPSHOT_PAGES else None
         return events
 
@@ -132,16 +128,28 @@ class Feed:
         self._is_open, self._copy.has_moved = True, False
 
     async def _follow(self) -> None:
-        due = 0.0
         while True:
-            self._heard.set()
-            self._heard.clear()
-            await self._source.next(max(due - monotonic(), 0.001) if self._copy.has_moved else _CHECK_SECONDS)
-            if (started := monotonic()) >= due and self._publish():
-                # The readers send it meanwhile, and so do those of other feeds.
-                for _ in range(2):
-                    await asyncio.sleep(0)
-                due = started + min(max(4 * (monotonic() - started), _PACE_SECONDS), _SLOWEST_PACE_SECONDS)
+            self._tell_waiters()
+            await self._source.next(_CHECK_SECONDS)
+            started = monotonic()
+            if self._publish():
+                await self._rest(started)
+
+    async def _rest(self, started: float) -> None:
+        """Meanwhile changes wait in the socket, and past its credit the table nets them. A newcomer cuts it short."""
+        self._is_wanted.clear()
+        self._tell_waiters()
+        # The readers send the last change meanwhile, and so do those of other feeds.
+        for _ in range(2):
+            await asyncio.sleep(0)
+        due = started + min(max(4 * (monotonic() - started), _PACE_SECONDS), _SLOWEST_PACE_SECONDS)
+        timer = asyncio.get_running_loop().call_later(due - monotonic(), self._is_wanted.set)
+        await self._is_wanted.wait()
+        timer.cancel()
+
+    def _tell_waiters(self) -> None:
+        self._heard.set()
+        self._heard.clear()
 
     def _publish(self) -> bool:
         was_stale, is_stale = self.moment.is_stale, self._copy.is_stale or not self._wire.link.is_open

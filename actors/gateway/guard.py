@@ -66,7 +66,6 @@ class Guard:
                 "origin": {
                     "Type": "http",
                     "Host": scope["client"][0],
-                    "ProcessID": None,
                     "User": caller.user.name or None,
                 },
             }

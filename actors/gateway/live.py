@@ -4,7 +4,6 @@ import json
 from collections.abc import AsyncGenerator
 from functools import partial
 from itertools import takewhile
-from json.encoder import encode_basestring
 from typing import Any
 
 from starlette.requests import Request
@@ -16,7 +15,7 @@ from tickplant.actors.gateway.options import Options
 from tickplant.actors.gateway.streaming import streamed
 from tickplant.actors.gateway.tables import schema_of
 from tickplant.tuples.errors import Error
-from tickplant.tuples.rendering import json_cells, json_rows
+from tickplant.tuples.rendering import json_keys, json_rows
 
 KEEP_ALIVE_SECONDS = 10.0
 _CHUNK_BYTES = 64 << 10
@@ -54,11 +53,10 @@ def _encode(event: Event, quote_numbers: bool) -> bytes:
         return _framed(event.kind, {"schema": schema_of(fields), "order": listed})
     if not event.columns:
         return _framed(event.kind, {"position": position, "stale": is_stale})
-    parts = [json_cells(event.columns[at], layout.fields[at].type) for at in layout.key]
-    keys = ",".join(map(encode_basestring, map(",".join, zip(*parts, strict=True))))
-    ending = "" if event.has_more else f',"position":"{position}"'
+    keys = json_keys([event.columns[at] for at in layout.key], layout.key_fields)
     rows = json_rows(event.columns, fields, quote_numbers)
-    return f'event: {event.kind}\ndata: {{"keys":[{keys}],"data":[{rows}]{ending}}}\n\n'.encode()
+    ending = "" if event.has_more else f',"position":"{position}"'
+    return b'event: %b\ndata: {"keys":[%b],"data":[%b]%b}\n\n' % (event.kind.encode(), keys, rows, ending.encode())
 
 
 def _framed(kind: str, data: dict[str, Any]) -> bytes:

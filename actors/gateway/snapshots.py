@@ -75,14 +75,14 @@ async def _paced(pages: Iterator[bytes], weight: int, services: Services) -> Asy
 def _as_json(result: Result, quote_numbers: bool) -> Iterator[bytes]:
     yield f'{{"schema":{json.dumps(schema_of(result._fields), separators=(",", ":"))},"data":['.encode()
     for at, page in enumerate(pages_of(result._batch())):
-        yield (("," if at else "") + json_rows(page, result._fields, quote_numbers)).encode()
+        yield (b"," if at else b"") + json_rows(page, result._fields, quote_numbers)
     yield b"]}"
 
 
 def _as_csv(result: Result, guard_formulas: bool) -> Iterator[bytes]:
     yield (",".join(as_csv(name, STRING, guard_formulas) for name in result.columns) + "\n").encode()
     for page in pages_of(result._batch()):
-        yield csv_rows(page, result._fields, guard_formulas).encode()
+        yield csv_rows(page, result._fields, guard_formulas)
 
 
 def _as_arrow(result: Result) -> Iterator[bytes]:

@@ -13,12 +13,13 @@ from tickplant.query.layout import Layout
 
 # With this many events waiting, further changes are netted.
 _MAX_WAITING = 8
+_TURN_SECONDS = 0.01
 
 
 class Subscription:
     def __init__(self, feed: Feed) -> None:
         self.feed = feed
-        self.read_at = monotonic()
+        self.read_at = self._turn_ends = monotonic()
         self._waiting: deque[Event] = deque()
         self._backlog: Backlog | None = None
         self._needs_snapshot = True
@@ -41,9 +42,10 @@ class Subscription:
 
         The first event is `begin_snapshot`. That may come again at any point, and means to start afresh.
         """
-        if self.has_news:
+        if self.has_news and monotonic() > self._turn_ends:
             # A long snapshot must not keep other clients waiting.
             await asyncio.sleep(0)
+            self._turn_ends = monotonic() + _TURN_SECONDS
         while (event := self.poll()) is None:
             self._woken.clear()
             with suppress(TimeoutError):

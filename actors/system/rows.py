@@ -96,34 +96,31 @@ def _statistics(survey: Survey, rates: Rates) -> Iterator[Row]:
 
 
 def _sessions(survey: Survey, rates: Rates) -> Iterator[Row]:
-    by_who = defaultdict(list)
+    by_who: dict[str, list[Row]] = defaultdict(list)
     for actor in [NODE, *survey.reports]:
         for session in survey.node_sessions if actor == NODE else _sessions_at(survey, actor):
             by_who[session["who"]].append(session | {"actor": actor})
     for who, sessions in by_who.items():
         last = max(sessions, key=lambda each: each["last_request"])
-        known: Row = last.get("origin", {})
         host, _, pid = who.rpartition(":")
-        if host and pid.isdecimal() and len(pid) < 10:
+        if "origin" in last:  # A client of the gateway.
+            origin = last["origin"]
+        elif host and pid.isdecimal() and len(pid) < 10:
             origin = {"Type": "client", "Host": host, "ProcessID": int(pid)}
         elif who in survey.status:
             origin = {"Type": "actor", "Host": socket.gethostname(), "ProcessID": survey.status[who]["pid"]}
         else:
             origin = {"Type": "actor"}
-        yield (
-            origin
-            | known
-            | {
-                "SID": who,
-                "ClientInfo": who,
-                "QueryCount": sum("sql" in each.get("reader", ()) for each in sessions),
-                "WriterCount": sum("writer" in each for each in sessions),
-                "ConnectionCount": len(sessions),
-                "Created": min(each["opened"] for each in sessions),
-                "LastRequestTime": last["last_request"],
-                "LastRequest": f"{last['conversation']} {last['actor']}",
-            }
-        )
+        yield origin | {
+            "SID": who,
+            "ClientInfo": who,
+            "QueryCount": sum("sql" in each.get("reader", ()) for each in sessions),
+            "WriterCount": sum("writer" in each for each in sessions),
+            "ConnectionCount": len(sessions),
+            "Created": min(each["opened"] for each in sessions),
+            "LastRequestTime": last["last_request"],
+            "LastRequest": f"{last['conversation']} {last['actor']}",
+        }
 
 
 def _queries(survey: Survey, rates: Rates) -> Iterator[Row]:

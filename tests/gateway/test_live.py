@@ -109,7 +109,7 @@ def test_readers_at_any_pace_end_with_the_result_run_afresh(plant, sql):
                     plant.publish("T", [(each, chance.randrange(6)) for each in ids[:2]])
                     plant.delete("T", [{"id": ids[2]}])
                     await slow.feed.catch_up()
-                    slow.feed.rows()
+                    slow.feed.snapshot()
                     take(slow, readers[slow], chance.choice([0, 0, 0, 1, 2]))
                     if turn == 60:
                         frozen.read_at -= 60

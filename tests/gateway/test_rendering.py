@@ -3,14 +3,15 @@
 import csv
 import io
 import json
+import random
 from decimal import Decimal
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tickplant.tuples.convert import from_rows, to_dicts
-from tickplant.tuples.rendering import as_csv, csv_rows, json_rows, row_as_json
-from tickplant.tuples.times import parse_timestamp
+from tickplant.tuples.rendering import as_csv, csv_rows, json_keys, json_rows, row_as_json
+from tickplant.tuples.times import format_timestamp, parse_timestamp
 from tickplant.tuples.types import parse_fields
 
 LONGS = st.integers(-(2**63), 2**63 - 1)
@@ -47,8 +48,11 @@ def verbatim(text):
 @given(ROWS, st.booleans())
 def test_json(given_rows, quote_numbers):
     rows = to_dicts(columns := from_rows(given_rows, FIELDS), FIELDS)
-    read = verbatim(f"[{json_rows(columns, FIELDS, quote_numbers)}]")
+    read = verbatim(f"[{json_rows(columns, FIELDS, quote_numbers).decode()}]")
     assert repr(read) == repr([verbatim(row_as_json(row, FIELDS, quote_numbers)) for row in rows])
+    keys = json.loads(b"[%b]" % json_keys(columns, FIELDS))
+    plain = [list(verbatim(row_as_json(row, FIELDS)).values()) for row in rows]
+    assert [verbatim(f"[{each}]") for each in keys] == plain
     for row, back in zip(rows, read, strict=True):
         assert row["time"] == (back["time"] and parse_timestamp(back["time"])) and row["text"] == back["text"]
         for name in ("long", "whole", "price", "tiny", "wide"):
@@ -58,6 +62,19 @@ def test_json(given_rows, quote_numbers):
 @given(ROWS, st.booleans())
 def test_csv(given_rows, guard):
     rows = to_dicts(columns := from_rows(given_rows, FIELDS), FIELDS)
-    text = csv_rows(columns, FIELDS, guard)
+    text = csv_rows(columns, FIELDS, guard).decode()
     assert text == "".join(",".join(as_csv(row[f.name], f.type, guard) for f in FIELDS) + "\n" for row in rows)
     assert [len(line) for line in csv.reader(io.StringIO(text, newline=""))] == [len(FIELDS)] * len(rows)
+
+
+def test_prices_and_dates_in_bulk():
+    chance, fields = random.Random(1), parse_fields("x double, at timestamp")
+    days = range(-(2**63), 2**63, 86_399 * 10**9 + 10**6)
+    rows = [(round(chance.uniform(-1, 1) * 10 ** chance.randint(-5, 9), chance.randint(0, 10)), ns) for ns in days[::3]]
+    lines = csv_rows(from_rows(rows, fields), fields).decode().splitlines()
+    assert lines == [f"{x!r},{format_timestamp(ns)}" for x, ns in rows]
+
+
+def test_a_lone_null_is_still_a_line_of_csv():
+    for fields in map(parse_fields, ["x int", "x string"]):
+        assert csv_rows(from_rows([(None,)], fields), fields) == b'""\n'

@@ -1,0 +1,116 @@
+"""200 clients of server-sent events, one of them frozen, follow 50,000 quotes a second."""
+
+import multiprocessing
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import psutil
+import pyarrow as pa
+
+import tickplant
+from benchmarks import gateway_clients
+from benchmarks.gateway_clients import Client
+from benchmarks.workload import FIELDS, KEY, QUERIES, W
+
+RATE, SECONDS = 50_000, 60
+_BATCH, _PROCESSES = 500, 2
+_ONE_SYMBOL, _WHOLE = "SELECT * FROM Quotes WHERE symbol = $s", "SELECT * FROM Quotes"
+CLIENTS = [
+    *(Client(_ONE_SYMBOL, f"S{each:04}") for each in range(100)),
+    *[Client(QUERIES[2])] * 60,
+    *[Client(QUERIES[1])] * 36,
+    *[Client(_WHOLE)] * 3,
+    Client(_WHOLE, is_frozen=True),
+]
+_SYMBOLS = pa.array([f"S{each:04}" for each in range(W.symbols)])
+_VENUES = pa.array([f"V{each}" for each in range(W.venues)])
+
+
+def run(rounds: int, share: float) -> None:
+    turns = max(int(RATE * SECONDS * share) // (4 * W.keys), 1) * 4
+    print(f"{len(CLIENTS)} HTTP clients, one frozen, on {turns * W.keys:,} quotes over {W.keys:,} keys.")
+    Path("build").mkdir(exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(dir="build") as data,
+        tickplant.start(data=data, http_port=0, log_level="error") as plant,
+    ):
+        plant.create_table("Quotes", FIELDS, KEY)
+        plant.publish("Quotes", _quotes(0))
+        context, pipes = multiprocessing.get_context("spawn"), []
+        for number in range(_PROCESSES):
+            ours, theirs = context.Pipe()
+            arguments = plant.http_url, CLIENTS[number::_PROCESSES], theirs
+            context.Process(target=gateway_clients.run, args=arguments, daemon=True).start()
+            theirs.close()
+            pipes.append(ours)
+        for pipe in pipes:
+            pipe.recv()
+        started, seconds = _feed(plant, turns)
+        answers = _answers(_quotes(turns))
+        for pipe in pipes:
+            pipe.send(answers)
+        reports = [report for pipe in pipes for report in pipe.recv()]
+    ages, received = defaultdict(list), defaultdict(list)
+    for client, is_right, rows, changes in reports:
+        if not is_right:
+            raise SystemExit(f"a client of {client.sql} ended with a wrong answer")
+        if client.is_frozen:
+            print(f"The frozen client then had the right answer after {rows:,} rows.")
+            continue
+        received[client.sql].append(rows)
+        # Just before a change arrives, the client is as far behind as it gets. Lateness of the feed counts too.
+        ages[client.sql] += [at - started - (row - W.keys) / RATE for at, row in changes]
+    print("Seconds from when a client's newest quote was due until its next change came. Target: under 1.")
+    print(f"{'clients':>7} {'rows/s each':>12} {'median':>7} {'99%':>7} {'worst':>7}")
+    for sql, each in ages.items():
+        middle, tail, worst = np.percentile(each, [50, 99, 100])
+        print(f"{len(received[sql]):7} {np.mean(received[sql]) / seconds:12,.0f} {middle:7.3f} {tail:7.3f}", end=" ")
+        print(f"{worst:7.3f} {'met' if worst < 1 else 'MISSED':6} {sql}")
+
+
+def _feed(plant: tickplant.Plant, turns: int) -> tuple[float, float]:
+    gateway = psutil.Process(next(row["pid"] for row in plant.status() if row["kind"] == "gateway"))
+    sizes, used, started = [], sum(gateway.cpu_times()[:2]), time.monotonic()
+    with plant.writer("Quotes") as writer:
+        for turn in range(turns):
+            quotes = _quotes(turn + 1)
+            for at in range(0, W.keys, _BATCH):
+                time.sleep(max(started + (turn * W.keys + at + _BATCH) / RATE - time.monotonic(), 0))
+                writer.write(quotes.slice(at, _BATCH))
+            if (turn + 1) % (turns // 4) == 0:
+                sizes.append(f"{gateway.memory_info().rss / 1e6:.0f}")
+    seconds = time.monotonic() - started
+    load = (sum(gateway.cpu_times()[:2]) - used) / seconds
+    print(f"The feed ran at {turns * W.keys / seconds:,.0f} rows a second, and the gateway took {load:.0%} of a core.")
+    print(f"The gateway's resident MB after each quarter: {', '.join(sizes)}")
+    return started, seconds
+
+
+def _quotes(turn: int) -> pa.Table:
+    """A new quote for every key, in a new order."""
+    random = np.random.default_rng(turn)
+    key, bid = random.permutation(W.keys), 100 + random.random(W.keys)
+    return pa.table(
+        {
+            "symbol": _SYMBOLS.take(key // W.venues),
+            "venue": _VENUES.take(key % W.venues),
+            "bid": bid.round(5),
+            "ask": (bid + random.random(W.keys)).round(5),
+            "size": random.permutation(W.keys),
+            "time": 1_700_000_000_000_000_001 + (turn * W.keys + np.arange(W.keys)) * 20_000,
+        }
+    )
+
+
+def _answers(last: pa.Table) -> dict[Client, list[tuple[object, ...]]]:
+    database = duckdb.connect()
+    database.register("given", last)
+    as_text = "strftime(make_timestamp_ns(time), '%Y-%m-%dT%H:%M:%S.%nZ')"
+    database.execute(f"CREATE TABLE Quotes AS SELECT * REPLACE ({as_text} AS time) FROM given")
+    return {
+        each: sorted(database.execute(each.sql, each.symbol and {"s": each.symbol}).fetchall()) for each in set(CLIENTS)
+    }
