@@ -73,12 +73,15 @@ function row(name, connection) {
   return { node: element("tbody", {}, element("tr", {}, ...cells), fault), update };
 }
 
+/** The headings, and the node at the root of the tree. */
+const head = (table) => ({ node: table.tHead, update: ({ Node }) => setText(byId("actors-node"), Node ?? "") });
+
 export class Actors {
   #query = null;
 
   constructor(connection) {
     const table = byId("actors").querySelector("table");
-    this.list = new KeyedList(table, (name) => (name ? row(name, connection) : { node: table.tHead, update() {} }));
+    this.list = new KeyedList(table, (name) => (name ? row(name, connection) : head(table)));
     moveByArrows(table, (from) => `button:enabled:${from.nextSibling ? "first" : "last"}-child`);
     if (may("read", "LVActors")) this.#query = connection.query({ sql: "SELECT * FROM LVActors", count: 2000 }, () => this.draw());
     else setText(byId("actors-empty"), "You may not read LVActors.");
@@ -88,7 +91,7 @@ export class Actors {
     const query = this.#query;
     if (!query) return;
     const actors = query.records();
-    this.list.show([{ Name: "" }, ...inTreeOrder(actors)], ({ Name }) => Name);
+    this.list.show([{ Name: "", Node: actors[0]?.Node }, ...inTreeOrder(actors)], ({ Name }) => Name);
     const states = [...Map.groupBy(actors, ({ State }) => State)].map(([state, { length }]) => `${length} ${state}`);
     const cut = query.total > actors.length ? [`the first of ${counted(query.total, "actor")}`] : [];
     setText(byId("actors-summary"), [...states.sort(), ...cut, ...(query.isStale ? ["stale"] : [])].join(" · "));

@@ -29,12 +29,13 @@ function numberParts(text, tail) {
 const FLASHES = { 1: "up", "-1": "down", 0: "accent" };
 
 export function flash(node, way) {
-  const tint = `color-mix(in srgb, var(--${FLASHES[way]}) ${way ? 26 : 12}%, transparent)`;
+  const tint = `color-mix(in srgb, var(--${FLASHES[way]}) ${way ? 15 : 8}%, transparent)`;
   for (const running of node.getAnimations()) running.cancel();
   node.dataset.moved = FLASHES[way];
-  const keyframes = [{ backgroundColor: tint, offset: 0 }, { backgroundColor: tint, offset: 0.3 }];
+  const lit = { backgroundColor: tint, ...(way ? { color: `var(--${FLASHES[way]})` } : {}) };
+  const keyframes = [0, 0.3].map((offset) => ({ ...lit, offset }));
   const isCalm = matchMedia("(prefers-reduced-motion: reduce)").matches;
-  node.animate(keyframes, { duration: 800, easing: isCalm ? "step-end" : "linear" });
+  node.animate(keyframes, { duration: 700, easing: isCalm ? "step-end" : "linear" });
 }
 
 export function unflash(node) {

@@ -1,5 +1,6 @@
 // The live chart. It has a window of its own onto the grid's result, in the order of its x column.
 
+import { cellParts } from "./cells.js";
 import { ChartControls } from "./chart-controls.js";
 import { MAX_POINTS, Points } from "./chart-points.js";
 import { byId, element, setText, span } from "./dom.js";
@@ -106,7 +107,10 @@ export class Chart {
     const upTo = this.#cursor === null ? this.#points : this.#points.slice(0, this.#cursor + 1);
     const last = upTo.at(-1);
     if (!last) return byId("legend").replaceChildren();
-    const entry = (name, point, part) => span("entry", span("quiet", name), point ? (point.cells[yAt[part]] ?? "null") : "–");
+    const entry = (name, point, part) => {
+      const value = point ? cellParts(fields[yAt[part]], point.cells[yAt[part]], 0) : ["–"];
+      return span("entry", span("quiet", name), span("", ...value));
+    };
     const entries = this.#lines
       ? this.#lines.map(({ label, part }, at) => {
           const name = [label, !label || yAt.length > 1 ? fields[yAt[part]].name : ""].join(" ").trim();

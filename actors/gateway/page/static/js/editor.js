@@ -8,8 +8,8 @@ const KEYWORDS =
 const TOKENS = new RegExp(
   [
     String.raw`(?<comment>--.*|/\*[^]*?(?:\*/|$))`,
-    String.raw`(?<text>'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?)`,
-    "(?<name>`[^`]*`?)",
+    `(?<text>'[^']*'?|"[^"]*"?)`,
+    "(?<name>(?:`[^`]*`?)+)",
     String.raw`(?<parameter>\$[\p{L}\p{N}_]+)`,
     String.raw`(?<word>[\p{L}\p{N}_]+)`,
     String.raw`(?<other>\s+|[^])`,

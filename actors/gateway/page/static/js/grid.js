@@ -64,6 +64,7 @@ export class Grid {
     if (query.fields !== this.#fields) this.#setColumns(query.fields, query.request.sort);
     else this.#fit();
     this.#setTotal(query.total);
+    query.move(this.window());
     for (const cell of this.#cells) this.#paint(cell, true);
   }
 

@@ -80,11 +80,14 @@ function everythingIn(name) {
 }
 
 function tablesChanged(areRedefined) {
-  if (areRedefined) workspace.retry();
+  if (areRedefined) {
+    workspace.retry();
+    panels.alerts.watchIfAmong(tables.tables ?? []);
+  }
   if (!isUntouched || !tables.tables || tables.awaitsSizes) return;
   isUntouched = false;
   const isSmall = (table) => Number(tables.sizeOf(table) ?? Infinity) <= MAX_ROWS_UNASKED;
-  const small = tables.tables.filter((table) => table.kind === "table" && isSmall(table) && may("read", table.name));
+  const small = tables.tables.filter((table) => table.kind === "table" && !table.system && isSmall(table) && may("read", table.name));
   const first = small.find((table) => hasCandles(Object.entries(table.schema).map(fieldOf))) ?? small[0];
   if (!first || byId("sql").value) return;
   view.sql = everythingIn(first.name);

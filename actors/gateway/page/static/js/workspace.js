@@ -29,7 +29,7 @@ export class Workspace {
       },
       onRowChosen: (row) => {
         const only = this.chart.seriesOf(row);
-        if (only !== null) this.#choose({ ...this.#plan, only });
+        if (only !== null && only !== this.#plan.only) this.#choose({ ...this.#plan, only });
       },
     });
     for (const button of byId("chart-kinds").children) button.onclick = () => this.#choose(guessPlan(button.value, this.#query));
