@@ -1,0 +1,1 @@
+"""FIX: its messages, its session, and the market-data adapter."""
