@@ -20,14 +20,17 @@ CONTROL_FIELDS = PUBLISHER, SEQUENCE, PREDICATE, DELETE = (
     Field("CQSDataUpdatePredicate", STRING),
     Field("CQSDelete", BOOL),
 )
+_BY_LOWER_CASE = {field.name.lower(): field.name for field in CONTROL_FIELDS}
 
 # For each publisher in a batch: its name, its last sequence number there or None, and how many rows are its.
 Tally = list[tuple[str, int | None, int]]
 
 
 def is_control(name: Any) -> bool:
-    """For a name that is no field of the stream. Those beyond CONTROL_FIELDS are dropped."""
-    return isinstance(name, str) and (name.startswith("CQS") or name in (PUBLISHER.name, SEQUENCE.name))
+    """For a name that is no field of the stream. Those beyond CONTROL_FIELDS are dropped, but not a slip of case."""
+    if not isinstance(name, str):
+        return False
+    return name == _BY_LOWER_CASE[name.lower()] if name.lower() in _BY_LOWER_CASE else name.startswith("CQS")
 
 
 def check_controls(controls: list[Column], has_key: bool) -> None:

@@ -117,8 +117,9 @@ def test_a_real_field_of_such_a_name_is_ordinary(plant, publishers, form):
         ({"PublisherSN": 1.5}, "expected long"),
         ({"PublisherID": "x" * 129}, "at most 128 characters"),
         ({"Publisher": "p"}, "no such column"),
+        ({"CQSdelete": True}, "no such column"),
     ],
-    ids=["predicate", "no key", "not a bool", "not a long", "long name", "unknown"],
+    ids=["predicate", "no key", "not a bool", "not a long", "long name", "unknown", "letter case"],
 )
 def test_a_bad_one_is_named_with_its_row(plant, bad, reason):
     plant.create_stream("T", "n long")
