@@ -3,11 +3,13 @@
 from typing import TYPE_CHECKING
 
 from tickplant.client.actor import Actor
+from tickplant.client.adapter import Adapter
 from tickplant.client.plant import Plant, connect
 from tickplant.client.result import Change, Result
 from tickplant.client.subscriptions import Follow, Live
 from tickplant.client.writer import Writer
 from tickplant.embedded import start
+from tickplant.project.adapters.ports import Port
 from tickplant.tuples.errors import (
     ActorError,
     DamageError,
@@ -41,6 +43,7 @@ else:
 __all__ = [
     "Actor",
     "ActorError",
+    "Adapter",
     "AsyncFollow",
     "AsyncLive",
     "AsyncPlant",
@@ -56,6 +59,7 @@ __all__ = [
     "NotFoundError",
     "OutcomeUnknownError",
     "Plant",
+    "Port",
     "PositionError",
     "QueryError",
     "ReconnectError",

@@ -48,6 +48,9 @@ class Inputs:
             actors.append(table.spec.inputs[0] if table and is_stream else actor)
         return actors
 
+    def knows(self, name: str) -> bool:
+        return any(name in each for each in (self.contents.tables, self.contents.streams, SYSTEM_TABLES, ALERT_TABLES))
+
     def actor_named(self, name: str) -> str:
         """Where a table and a stream both bear it, the table."""
         if name in self.contents.tables or name in SYSTEM_TABLES:

@@ -106,9 +106,7 @@ class Projects:
         report["stopped"] = [name for name in dict.fromkeys(had) if name not in kept]
         report["warnings"] = list(map(str, project.problems.of(Level.WARNING)))
         self._log(project, report["compiled"])
-        roster.origins = {name: entry.origin for name, entry in entries.items() if entry.origin is not None}
-        roster.origins |= {name: job.origin for name, job in jobs.items() if job.origin is not None}
-        roster.origins |= {name: project.origin_of(project.definitions[name]) for name in built.children}
+        roster.origins = built.origins
 
         def run(specs: dict[str, ChildSpec]) -> None:
             for name, spec in specs.items():

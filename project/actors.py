@@ -1,4 +1,4 @@
-"""A project's own actors, and the kinds of adapter that it may name."""
+"""A project's own actors, and the source files that they come from."""
 
 import ast
 import hashlib
@@ -11,10 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tickplant.project.files import read_bytes
-from tickplant.project.simulation.spec import SimulationSpec
 from tickplant.tuples.errors import SettingError, suggest
-
-ADAPTERS = {"simulation": SimulationSpec}
 
 
 @dataclass

@@ -23,8 +23,8 @@ def find_errors(
         except Error as error:
             blamed, absent = _setting_to_blame(error, settings), _ABSENT.search(str(error))
             # With nothing to blame, a later error is only the lack of what was taken away.
-            if (blamed or is_first) and not (absent and (absent[1] or absent[2]) in project.broken):
-                text = f"{definition.name or 'the node'}: {_as_in_a_file(error, definition)}"
+            if (blamed or is_first) and not (absent and project.is_broken(absent[1] or absent[2])):
+                text = f"{definition.name or 'the node'}: {as_in_a_file(str(error), definition)}"
                 if absent and isinstance(error, NotFoundError):
                     # The table that was meant may come later, and so be unknown to the check.
                     others = [each.name for each in project.of_kind("table", "stream") if each is not definition]
@@ -56,10 +56,10 @@ def _take_away(settings: dict[str, Any], blamed: Setting, project: Project) -> N
             del settings[name]
 
 
-def _as_in_a_file(error: Error, definition: Definition) -> str:
+def as_in_a_file(text: str, definition: Definition) -> str:
     """Python spells a setting with an underscore, and a file with a hyphen."""
-    reason, newline, excerpt = str(error).partition("\n")
-    if isinstance(error, SettingError) and "has no setting" in reason:
+    reason, newline, excerpt = text.partition("\n")
+    if "has no setting" in reason:
         return reason.replace("_", "-")
     names = "|".join(map(re.escape, [*definition.settings, "keep_for", "keep_rows", "password_hash", "token_hashes"]))
     reason = re.sub(rf"\b({names})\b", lambda name: name[0].replace("_", "-"), reason)

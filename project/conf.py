@@ -4,7 +4,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from tickplant.project.actors import ADAPTERS, ActorSpec
+from tickplant.project.actors import ActorSpec
 from tickplant.project.alerts.spec import AlertSpec
 from tickplant.project.conversion import convert, hints_of
 from tickplant.project.hocon import Document, read_hocon
@@ -21,7 +21,8 @@ _SECTIONS |= {"users": "user", "roles": "role", "alerts": "alert"}
 _SPECS: dict[str, list[type]] = {
     "stream": [StreamSpec],
     "table": [DerivedSpec, TableSpec, StreamSpec],
-    "adapter": list(ADAPTERS.values()),
+    # Each type of adapter has its own.
+    "adapter": [],
     "actor": [ActorSpec],
     "user": [UserSpec],
     "role": [],

@@ -11,7 +11,7 @@ import hocon
 from tickplant.tuples.errors import DefinitionError
 
 _SPANS = {"retain_for", "keep_for", "lateness", "publish_interval", "reconnect_interval", "hang_timeout"}
-_SPANS |= {"quiet_for", "give_up_after", "timeout"}
+_SPANS |= {"quiet_for", "give_up_after", "timeout", "idle_timeout"}
 _SIZES = {"retain_bytes"}
 
 
@@ -23,13 +23,22 @@ def hints_of(*specs: type) -> dict[str, Any]:
 def convert(setting: str, value: Any, hint: Any) -> Any:
     """What does not read as it should is left for its spec to refuse."""
     value = _as(value, hint)
-    if not isinstance(value, str) or setting not in _SPANS | _SIZES:
+    if not isinstance(value, str) or setting not in _SIZES:
+        return to_span(setting, value) if setting in _SPANS else value
+    try:
+        return hocon.from_map({"value": value}).get_bytes("value")
+    except hocon.ConfigError:
+        raise DefinitionError(f"{setting.replace('_', '-')} takes a size such as 512MiB; got {value!r}") from None
+
+
+def to_span(setting: str, value: Any) -> Any:
+    """In seconds, which is what a bare number means, though HOCON would take it for milliseconds."""
+    if not isinstance(value := _as(value, float), str):
         return value
     try:
-        config = hocon.from_map({"value": value})
-        return config.get_duration("value", "s") if setting in _SPANS else config.get_bytes("value")
+        return hocon.from_map({"value": value}).get_duration("value", "s")
     except hocon.ConfigError:
-        expected = "seconds, or a span such as 250ms, 5m or 7d" if setting in _SPANS else "a size such as 512MiB"
+        expected = "seconds, or a span such as 250ms, 5m or 7d"
         raise DefinitionError(f"{setting.replace('_', '-')} takes {expected}; got {value!r}") from None
 
 

@@ -61,6 +61,10 @@ class Project:
             reason = f"{definition.name} is also defined at {earlier.place_of()}; remove or rename one"
             self.problems.error(definition.place_of(), reason)
 
+    def is_broken(self, name: str) -> bool:
+        """A port's stream is named after its adapter."""
+        return name in self.broken or name.rpartition(".")[0] in self.broken - {""}
+
     def of_kind(self, *kinds: str) -> list[Definition]:
         return [each for each in self.definitions.values() if each.kind in kinds]
 

@@ -7,7 +7,7 @@ MAX_ROW_BYTES = 8 << 20
 MAX_BATCH_BYTES = 16 << 20
 # Omitted columns take no bytes, so without this a tiny batch could claim billions of cells.
 MAX_BATCH_CELLS = MAX_BATCH_BYTES // 8
-MAX_CURSOR_BYTES = 4096
+MAX_CURSOR_BYTES = 64 << 10
 MAX_PUBLISHERS = 10_000
 MAX_PUBLISHERS_WITH_CURSOR = 1000
 MAX_RESULT_ROWS = 50_000_000

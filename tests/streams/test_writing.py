@@ -261,7 +261,7 @@ def test_bad_names_and_cursors_are_refused(ticks):
     for name in ("", b"feed", 7, "x" * 129):
         with pytest.raises(tickplant.WriteError, match="a producer's name is text"):
             ticks.writer("Ticks", producer=name)
-    for rows, cursor in [([(1,)], "text"), ([(1,)], bytes(4097)), ({"n": np.arange(2_000_000)}, b"large")]:
+    for rows, cursor in [([(1,)], "text"), ([(1,)], bytes(65_537)), ({"n": np.arange(2_000_000)}, b"large")]:
         with pytest.raises(tickplant.WriteError, match="at most"):
             ticks.writer("Ticks", producer="feed").write(rows, cursor=cursor)
     assert len(ticks.read("Ticks")) == 0
