@@ -62,6 +62,13 @@ async def caller_of(connection: HTTPConnection) -> Caller:
     return caller
 
 
+def names_read_by(route: Route) -> list[str]:
+    """Those on which rights are checked. `T.late` is T's, unless that is the name of a table or stream of its own."""
+    names = [each.name for each in select_of(route.sql, route.parsed).sources]
+    owner = names[0].removesuffix(LATE_SUFFIX)
+    return [owner, *names[1:]] if route.target == f"table/{owner}" else names
+
+
 class Caller:
     """Its own methods check the user's rights. Those of `plant` do not."""
 
@@ -105,9 +112,8 @@ class Caller:
             for name in names:
                 await self.describe(name)
             raise
-        for source in select_of(sql, route.parsed).sources:
-            owner = source.name.removesuffix(LATE_SUFFIX)
-            self.require(Right.READ, owner if route.target == f"table/{owner}" else source.name)
+        for name in names_read_by(route):
+            self.require(Right.READ, name)
         return route
 
     async def query(self, sql: str, params: Mapping[str, Any] | None = None, allow_stale: bool = False) -> Result:

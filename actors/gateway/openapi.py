@@ -83,6 +83,13 @@ _SCHEMAS = {
         restarts=_WHOLE,
         error=_optional(_TEXT),
     ),
+    "Alert": {
+        "type": "object",
+        "description": "A rule's settings. It is shown with its name, id, origin and created too, and secrets masked.",
+        "properties": dict.fromkeys(("query", "cron", "tz", "title", "owner"), _optional(_TEXT))
+        | {"message": _TEXT, "recipient": _TEXT, "severity": _WHOLE, "enabled": _FLAG}
+        | {"quiet_for": _optional({"type": "number"}), "actions": _list({"type": "object"})},
+    },
     "User": _object(
         name=_optional(_TEXT), needs_login=_FLAG, rights=_object(**{each.value: _list(_TEXT) for each in Right})
     ),
@@ -99,6 +106,7 @@ _QUERY = (
 )
 _QUOTE = _in_query("quote_numbers", "Longs and decimals as JSON strings. Default: false.")
 _ROWS, _OK = _json(_named("Rows")), _json(_object(ok=_FLAG))
+_RULE, _ALERT = _in_path("name", "The rule's name"), _json(_named("Alert"))
 _PATHS = {
     "/tables": {"get": _operation("The tables and streams that the user may list", _json(_list(_named("Table"))))},
     "/tables/{name}": {"get": _operation("A table or a stream", _json(_named("Table")), _TABLE)},
@@ -147,6 +155,18 @@ _PATHS = {
             _in_path("action", "What to do", {"enum": list(ACTIONS)}),
             also={"202": "The gateway itself is about to restart"},
         )
+    },
+    "/alerts": {"get": _operation("The rules on tables where the user may alert", _json(_list(_named("Alert"))))},
+    "/alerts/{name}": {
+        "get": _operation("A rule", _ALERT, _RULE),
+        "put": _operation(
+            "Create or replace a rule, from JSON or LiveView's alert-rule XML",
+            _ALERT,
+            _RULE,
+            body=_ALERT | {"application/xml": {"schema": _TEXT}},
+            also={"201": "Created"},
+        ),
+        "delete": _operation("Remove a rule", None, _RULE),
     },
     "/me": {"get": _operation("Who the user is, and on which tables it has each right", _json(_named("User")))},
     "/login": {

@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from tickplant.actors.gateway import control, live, monitoring, session, snapshots, tables, writing
+from tickplant.actors.gateway import alerts, control, live, monitoring, session, snapshots, tables, writing
 from tickplant.actors.gateway.openapi import BASE, openapi
 from tickplant.actors.gateway.page.routes import PAGE_ROUTES
 
@@ -30,6 +30,8 @@ ROUTES: list[BaseRoute] = [
     _route("/actors", GET=control.list_actors),
     _route("/actors/{kind}/{name}", GET=control.describe_actor),
     _route("/actors/{kind}/{name}/{action}", POST=control.control_actor),
+    _route("/alerts", GET=alerts.list_alerts),
+    _route("/alerts/{name}", GET=alerts.describe_alert, PUT=alerts.put_alert, DELETE=alerts.delete_alert),
     _route("/me", GET=session.whoami),
     _route("/login", POST=session.login),
     _route("/logout", POST=session.logout),

@@ -27,6 +27,7 @@ tables.OpenCopy { stream = Secret }
 tables.OpenCount { query = "SELECT count() AS n FROM Secret" }
 streams.Left { fields = ["id int", "at timestamp"], time = at }
 tables.Joined { query = "SELECT l.id FROM Left l ASOF JOIN Left r USING (id, at)", lateness = 5 }
+alerts.Secret { query = "SELECT * FROM Secret" }
 """
 WITHOUT_LOGIN = {"/login", "/logout", "/healthz", "/readyz"}
 FOR_ANY_USER = {"/me", "/openapi.json"}
@@ -135,6 +136,28 @@ def test_the_keeper_of_a_table_controls_only_its_actors(as_):
         error_of(http.post(f"/actors/{name}/restart"), 403)
 
 
+def test_a_rule_may_do_only_what_its_maker_may(as_):
+    http, rule = as_("keeper"), {"query": "SELECT * FROM Open WHERE id > 100"}
+    for refused in [
+        {"query": "SELECT * FROM Open JOIN Secret USING (id)"},
+        {"cron": "0 0 1 1 *"},
+        rule | {"actions": [{"publish": "Secret"}]},
+        rule | {"actions": [{"delete": "SELECT * FROM Secret WHERE id = $id"}]},
+        rule | {"actions": [{"webhook": "http://127.0.0.1:1/"}]},
+        rule | {"actions": [{"email": "desk@example.com"}]},
+        rule | {"actions": [{"command": "page"}]},
+        {"xml": '<alert-rule><alert-query-config table="Secret"/></alert-rule>'},
+    ]:
+        error_of(http.put("/alerts/Mine", json=refused), 403)
+    error_of(http.put("/alerts/Secret", json=rule), 403)
+    assert http.put(
+        "/alerts/Mine", json=rule | {"actions": [{"delete": "SELECT * FROM Open WHERE id = $id"}]}
+    ).is_success
+    assert [each["name"] for each in http.get("/alerts").json()] == ["Mine"]
+    assert "Secret" not in http.get("/alerts/Secre").text
+    assert http.delete("/alerts/Mine").status_code == 204
+
+
 def test_passwords(plant, http):
     with ThreadPoolExecutor(12) as pool:
         users = list(pool.map(lambda _: http.get("/me", auth=("ann", "pä:ss")).json(), range(12)))
@@ -175,3 +198,20 @@ def test_a_cookie_expires(monkeypatch):
     assert keeper._by_cookie(cookie := keeper.cookie_for(ann)) is ann
     monkeypatch.setattr(logins, "time", lambda: time.time() + logins.COOKIE_SECONDS + 1)
     assert keeper._by_cookie(cookie) is None
+
+
+def test_a_liveview_publisher_cannot_delete_by_a_control_field(tmp_path):
+    files = {
+        "ldm.configuration.ldmclientapilistener": "ClientAPIListener { authenticationRealmName = R }",
+        "dtm.configuration.security": """
+            LocalAuthenticationRealm { name = R, initialPrincipals = [{ userName = feed, password = pw, roles = [F] }] }
+            RoleToPrivilegeMappings.privileges.F = [{ privilege = LiveViewTablePublish, resource = T }]""",
+    }
+    (folder := tmp_path / "src/main/configurations").mkdir(parents=True)
+    for kind, text in files.items():
+        (folder / f"{kind}.conf").write_text(f'type = "com.tibco.ep.{kind}"\nconfiguration {{\n{text}\n}}')
+    (tmp_path / "tickplant.conf").write_text('tables.T { fields = ["id int"], key = [id] }')
+    with tickplant.start(tmp_path, http_port=0) as plant, client_of(plant.http_url, auth=("feed", "pw")) as http:
+        assert http.post("/tables/T/tuples", json=[{"id": 1, "CQSDelete": False}]).json() == {"rows_stored": 1}
+        error_of(http.post("/tables/T/tuples", json=[{"id": 1, "CQSDelete": True}]), 403)
+        assert len(plant.query("SELECT * FROM T")) == 1

@@ -143,6 +143,24 @@ def test_actors_are_listed_and_controlled(plant, http, quotes):
     wait_for(lambda: (row := status_of(plant, "gateway/http"))["state"] == "running" and row["pid"] != pid)
 
 
+def test_alert_rules(plant, http, quotes):
+    rule = {"query": "SELECT * FROM Quotes WHERE bid > 100", "message": "$symbol is high", "quiet_for": 0.5}
+    created = http.put("/alerts/High", json=rule)
+    assert created.status_code == 201 and created.json() | rule == created.json() == http.get("/alerts/High").json()
+    assert http.put("/alerts/High", json=created.json() | {"severity": 5}).status_code == 200
+    plant.publish("Quotes", [("A", 101.0)])
+    raised = wait_for(lambda: http.get("/tables/LVAlerts/tuples").json()["data"])
+    assert [(each["Message"], each["Severity"]) for each in raised] == [("A is high", 5)]
+    xml = """<alert-rule name="Bid é" severity="1">
+        <alert-query-config table="Quotes"><predicate>bid &lt; 0</predicate></alert-query-config></alert-rule>"""
+    low = http.put("/alerts/Low", content=xml, headers={"Content-Type": "application/xml"}).json()
+    assert (low["title"], low["severity"], low["query"]) == ("Bid é", 1, "SELECT * FROM Quotes WHERE bid < 0")
+    assert "did you mean 'severity'" in error_of(http.put("/alerts/Low", json=rule | {"severty": 1}), 400)["message"]
+    assert http.delete("/alerts/High").status_code == 204
+    assert [each["name"] for each in http.get("/alerts").json()] == ["Low"]
+    error_of(http.delete("/alerts/High"), 404)
+
+
 def test_health_and_metrics(plant, http, quotes):
     for path in ("/healthz", "/readyz"):
         assert http.get(path).json() == http.get(plant.http_url + path).json() == {"ok": True}

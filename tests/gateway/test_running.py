@@ -5,6 +5,8 @@ import signal
 import socket
 import ssl
 import subprocess
+import tempfile
+import threading
 from contextlib import closing
 
 import pytest
@@ -12,11 +14,13 @@ import trustme
 
 import tickplant
 from tests.gateway.clients import client_of, error_of, watching
-from tests.helpers import cli, kill_and_await_successor, running_node, status_of, wait_for
+from tests.helpers import cli, kill_and_await_successor, running_node, status_of, wait_for, wait_for_state
+from tickplant.actors.gateway.actor import GatewayActor
 from tickplant.node.gateway import Gateway, check_exposure
 from tickplant.project.access import Access, User
 from tickplant.project.node import NodeSpec
 from tickplant.transport.reactor import Reactor
+from tickplant.transport.values import unpack_value
 
 # Kept for documents, so no machine has it. Nothing here binds it, or sends to it.
 ELSEWHERE = "192.0.2.1"
@@ -82,10 +86,10 @@ def test_a_node_that_must_not_start_says_why(tmp_path, options, said):
 
 
 @pytest.fixture
-def runtime(tmp_path, monkeypatch):
+def runtime():
     """A socket's path must be short."""
-    monkeypatch.chdir(tmp_path)
-    return "."
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield folder
 
 
 @pytest.mark.parametrize("insecure", [False, True])
@@ -106,3 +110,22 @@ def test_a_busy_port_that_nobody_chose_gives_way_to_a_free_one(runtime, caplog):
         with closing(Gateway(spec, False, Reactor(), runtime)) as gateway:
             assert gateway.services(Access()) == gateway.services(Access())
             assert not gateway.url.endswith(f":{spec.http_port}") and "is in use" in caplog.text
+
+
+class GatewayThatLosesItsServer(GatewayActor):
+    def end_server(self):
+        self._server.should_exit = True
+
+
+def test_the_gateway_fails_when_its_server_thread_ends(plant, runtime):
+    with closing(Gateway(NodeSpec(port=0), False, reactor := Reactor(), runtime)) as gateway:
+        _, settings = unpack_value(gateway.services(Access())["gateway/http"].arguments)
+        lending = threading.Thread(target=reactor.run_until, args=[(is_serving := threading.Event()).is_set])
+        lending.start()
+        try:
+            actor = plant.spawn(GatewayThatLosesItsServer, "mine", kwargs=settings, restart="temporary")
+        finally:
+            is_serving.set()
+            lending.join()
+        actor.proxy().end_server()
+        assert "HTTP server has ended" in wait_for_state(plant, "actor/mine", "failed")["error"]
