@@ -57,10 +57,10 @@ def test_users_text_stays_text(plant, visit):
     names = ["__proto__", "a.b", MARKUP, "constructor"]
     types = ["string", "timestamp", "double", "string"]
     plant.create_table("Odd", [f"`{n}` {t}" for n, t in zip(names, types, strict=True)], description=MARKUP)
-    plant.publish("Odd", [(MARKUP, 0, 1.5, "&amp;")])
+    plant.publish("Odd", [(MARKUP, 0, 1.5, "&amp;\nmore")])
     link = {"q": "SELECT * FROM Odd", "chart": "line", "x": "a.b", "y": MARKUP, "by": "__proto__", "asc": "__proto__"}
     page = visit(**link)
-    await_rows(page, [[MARKUP, "1970-01-01 00:00:00", "1.5", "&amp;"]])
+    await_rows(page, [[MARKUP, "1970-01-01 00:00:00", "1.5", "&amp;↵more"]])
     for column, name in enumerate(names):
         expect(heading(page, column)).to_contain_text(name)
     for part in ("#legend", "#chart-controls", "#about-text", "#about-fields"):
@@ -92,7 +92,8 @@ def test_a_chart_is_guessed_follows_the_rows_and_is_restored_by_the_link(plant, 
     plant.publish("Bars", [(at * 60 * 10**9, symbol, 2, 4, 1, 3) for at in range(5) for symbol in "AB"])
     page = visit(q="SELECT * FROM Bars WHERE low > $least", **{"$least": 0})
     legend = page.locator("#legend")
-    expect(legend).to_have_text("AO2.00H4.00L1.00C3.001970-01-01 00:04:00")
+    expect(legend).to_have_text("AO2.00H4.00L1.00C3.00")
+    expect(page.locator("#legend-x")).to_have_text("1970-01-01 00:04:00")
     picture = "document.querySelector('#plot canvas').toDataURL()"
     before = page.evaluate(picture)
     plant.publish("Bars", [(300 * 10**9, symbol, 3, 9, 2, Decimal("2.50")) for symbol in "AB"])
@@ -110,7 +111,7 @@ def test_a_chart_is_guessed_follows_the_rows_and_is_restored_by_the_link(plant, 
     again = visit()
     again.goto("about:blank")
     again.goto(page.url)
-    expect(again.locator("#legend")).to_have_text("A9.00B9.001970-01-01 00:05:00")
+    expect(again.locator("#legend")).to_have_text("A9.00B9.00")
     assert rows_of(again)[:3] == rows_of(page)[:3]
     expect(again.get_by_label("$least")).to_have_value("0")
     expect(again.locator("#actors")).to_be_visible()

@@ -13,7 +13,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 import tickplant
-from tests.helpers import ROOT, wait_for
+from tests.helpers import ROOT, kill_and_await_successor, wait_for
 from tests.page.rig import ADMIN_TOKEN, READER_TOKEN
 from tickplant.actors.gateway.page import results
 from tickplant.actors.gateway.page.websocket import MAX_QUERIES
@@ -75,6 +75,8 @@ def test_a_window_onto_a_large_changing_table_matches_a_model(plant):
             gone = set(draw.sample(sorted(model), 3000))
             plant.publish("Big", list(changed.items()))
             plant.delete("Big", [(key,) for key in gone])
+            if start == 100_000:
+                kill_and_await_successor(plant, "table/Big")
             model = {key: size for key, size in (model | changed).items() if key not in gone}
             ranked = sorted(model.items(), key=lambda row: (-row[1] if descends else row[1], row[0]))
             client.await_rows([list(map(str, row)) for row in ranked[start : start + 100]])

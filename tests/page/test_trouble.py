@@ -90,6 +90,26 @@ def test_actors_are_controlled_and_a_result_says_when_it_is_stale(plant, visit):
     expect(state).to_have_text("Live")
 
 
+def test_alerts_are_shown_with_their_clearing_and_their_failed_deliveries(plant, visit):
+    plant.create_table("Quotes", "symbol string, bid long", key="symbol")
+    plant.create_table("Log", "id long", key="id")
+    page = visit(panel="alerts")
+    expect(page.locator("#alerts")).to_contain_text("No alerts")
+    # A key cannot be null, so the delivery fails.
+    action = {"publish": "Log", "row": {"id": "$nothing"}}
+    query = "SELECT *, nullif(bid, bid) AS nothing FROM Quotes WHERE bid > 9"
+    plant.create_alert("High", query=query, message="$symbol is at $bid", severity=5, actions=[action])
+    plant.publish("Quotes", [("<i>A</i>", 10)])
+    alert = page.locator(".alert")
+    expect(alert).to_contain_text("highHigh<i>A</i> is at 10")
+    expect(alert.locator(".fault")).to_contain_text("publish failed")
+    expect(page.locator("#alerts-count")).to_have_text("1")
+    plant.publish("Quotes", [("<i>A</i>", 1)])
+    expect(alert).to_contain_text("cleared in")
+    expect(page.locator("#alerts-count")).to_have_text("")
+    plant.drop("alert/High")
+
+
 def test_a_user_logs_in_and_is_offered_only_what_is_allowed(plant, visit):
     for name in ("Open", "Secret"):
         plant.create_table(name, "id long", key="id")

@@ -129,7 +129,7 @@ class HeldResult:
                 self.layout, self._is_loading, self._rankings = pieces.layout, True, {}
                 self._store = Store([field.type for field in self.layout.fields], self.layout.key)
             await self._apply(piece)
-            if monotonic() > deadline:
+            if monotonic() > deadline and (self._is_whole or self._is_loading):
                 return
 
     async def _apply(self, piece: Piece) -> None:

@@ -53,8 +53,8 @@ function ofRule({ Name, Status, StatusMessage }) {
 }
 
 function line() {
-  const [when, state, name, message, remark, fault] = ["quiet", "state", "rule-name", "", "quiet", "fault"].map((kind) => span(kind));
-  const node = element("div", { className: "alert", role: "listitem" }, when, state, span("message", name, message), remark, fault);
+  const [when, state, name, message, remark, fault] = ["quiet", "state", "rule-name", "", "remark", "fault"].map((kind) => span(kind));
+  const node = element("div", { className: "alert", role: "listitem" }, when, state, span("message", name, message, remark), fault);
   function update({ time = null, rule, tone, level, Message, isOver = false, remarks = [], faults = "" }) {
     const isToday = time?.startsWith(new Date().toISOString().slice(0, 10));
     setText(when, time === null ? "now" : isToday ? time.slice(11, 19) : time.slice(0, 10));

@@ -106,6 +106,8 @@ export class Chart {
     const { xAt, yAt, fields } = this.#source;
     const upTo = this.#cursor === null ? this.#points : this.#points.slice(0, this.#cursor + 1);
     const last = upTo.at(-1);
+    const x = last?.cells[xAt] ?? "";
+    setText(byId("legend-x"), fields[xAt].isTime ? plainTime(x) : x);
     if (!last) return byId("legend").replaceChildren();
     const entry = (name, point, part) => {
       const value = point ? cellParts(fields[yAt[part]], point.cells[yAt[part]], 0) : ["–"];
@@ -119,8 +121,7 @@ export class Chart {
           return made;
         })
       : [element("b", {}, last.label), ...yAt.map((_, part) => entry(CANDLE_LETTERS[part], last, part))];
-    const x = last.cells[xAt];
-    byId("legend").replaceChildren(...entries, span("quiet", fields[xAt].isTime ? plainTime(x) : x));
+    byId("legend").replaceChildren(...entries);
   }
 
   #note(shown, series) {

@@ -8,6 +8,7 @@ const ROW_HEIGHT = 22;
 const MARGIN_ROWS = 30;
 const CHARACTER_WIDTH = 7.9;
 const WIDEST = 420;
+const SCROLL_BAR = 17;
 
 export class Grid {
   #api;
@@ -37,6 +38,7 @@ export class Grid {
       // Tab leaves the grid, and the arrows move within it.
       tabToNextCell: () => false,
       tabToNextHeader: () => false,
+      onGridSizeChanged: () => this.#spread(),
       onViewportChanged: () => this.#query?.move(this.window()),
       onSortChanged: ({ source }) => source === "uiColumnSorted" && onSort(this.#sort()),
       onColumnResized: ({ source, column }) => {
@@ -62,7 +64,7 @@ export class Grid {
   show(query) {
     this.#query = query;
     if (query.fields !== this.#fields) this.#setColumns(query.fields, query.request.sort);
-    else this.#fit();
+    else if (this.#measure()) this.#spread();
     this.#setTotal(query.total);
     query.move(this.window());
     for (const cell of this.#cells) this.#paint(cell, true);
@@ -100,16 +102,20 @@ export class Grid {
     });
     this.#api.setGridOption("columnDefs", []);
     this.#api.setGridOption("columnDefs", columns);
+    this.#spread();
   }
 
-  #fit() {
-    const widened = this.#measure().map((at) => ({ key: String(at), newWidth: this.#shapes[at].width }));
-    if (widened.length) this.#api.setColumnWidths(widened);
+  /** Columns share out spare room, up to a point. Those that the user has sized are left alone. */
+  #spread() {
+    const needed = this.#shapes.reduce((sum, { width }) => sum + width, 0);
+    const factor = Math.min(Math.max((byId("grid").clientWidth - SCROLL_BAR) / needed, 1), 1.3);
+    const widths = this.#shapes.map(({ width }, at) => ({ key: String(at), newWidth: Math.floor(width * factor) }));
+    this.#api.setColumnWidths(widths.filter(({ newWidth }) => newWidth < Infinity));
   }
 
-  /** Columns only ever widen, so the grid does not jitter. Returns those that did. */
+  /** Columns only ever widen, so the grid does not jitter. Says whether any did. */
   #measure() {
-    const widened = [];
+    let hasWidened = false;
     this.#fields.forEach((field, at) => {
       const shape = this.#shapes[at];
       const isAligned = field.isNumber || field.isTime;
@@ -121,13 +127,11 @@ export class Grid {
         head = Math.max(head, text.length - tail);
       }
       const characters = field.isTime ? 16.5 + shape.tail : field.isNumber ? head * 1.12 + shape.tail : head * 1.1;
-      const width = Math.ceil(Math.min(characters * CHARACTER_WIDTH + 28, WIDEST));
-      if (width > shape.width) {
-        shape.width = width;
-        widened.push(at);
-      }
+      const width = Math.ceil(Math.min(characters * CHARACTER_WIDTH + 28, isAligned ? Infinity : WIDEST));
+      hasWidened ||= width > shape.width;
+      shape.width = Math.max(shape.width, width);
     });
-    return widened;
+    return hasWidened;
   }
 
   #cellClass() {

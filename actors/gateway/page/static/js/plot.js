@@ -56,7 +56,7 @@ export class Plot {
       },
       axes: [
         { ...axis, size: 24, space: 90, values: isTime ? timeLabels : numberLabels("") },
-        { ...axis, side: 1, space: 32, size: (_, labels) => this.#axisWidth(labels), values: numberLabels(suffix) },
+        { ...axis, side: 1, space: 32, size: (_, labels) => this.#axisWidth(labels), values: (...given) => this.#clearOfTag(numberLabels(suffix)(...given), ...given) },
       ],
       hooks: {
         setCursor: [({ cursor }) => onCursor(cursor.idx ?? null)],
@@ -78,6 +78,13 @@ export class Plot {
   destroy() {
     this.resizing.disconnect();
     this.#plot.destroy();
+  }
+
+  /** Half of a label would show from under the tag. */
+  #clearOfTag(labels, { scales: { y }, height }, splits) {
+    if (this.#tag === null) return labels;
+    const reach = ((y.max - y.min) * 15) / (height - 32);
+    return labels.map((label, at) => (Math.abs(splits[at] - Number(this.#tag)) < reach ? "" : label));
   }
 
   #axisWidth(labels) {
