@@ -49,7 +49,8 @@ class Definitions:
         ]
 
     def provide(self, names: list[str]) -> None:
-        if missing := [each for each in names if each in ALERT_TABLES and each not in self._catalogue.tables]:
+        missing = [each for each in names if each in ALERT_TABLES and each not in self._catalogue.tables]
+        if missing and not self._directory.tree.is_closing:
             (draft := self._draft_for(*missing)).provide(missing)
             self._serve(draft.contents, [])
 

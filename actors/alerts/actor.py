@@ -23,6 +23,7 @@ _TICK_SECONDS = 0.025
 _TEND_SECONDS = 0.25
 # For how long a source may be out of reach before the status says so, or a new rule stops waiting to begin.
 _PATIENCE_SECONDS = 2.0
+_LONGEST_START_SECONDS = 30.0
 
 
 class AlertActor(ProcessActor):
@@ -31,7 +32,7 @@ class AlertActor(ProcessActor):
         self._rule, self._alerting, self._path = Rule(**rule), Alerting(**alerting), Path(state_path)
         self._reactor, self._plant = self._host.reactor, Plant(self._host.url)
         self._trigger = Trigger()
-        self._untroubled_at = monotonic()
+        self._untroubled_at = self._started_at = monotonic()
 
     def on_start(self) -> None:
         try:
@@ -46,7 +47,8 @@ class AlertActor(ProcessActor):
             self._reactor.every(_TICK_SECONDS, self._step)
         # Whoever made the rule is told that it runs only now, so it sees all that they write next.
         if ledger.cursor.must_start in ("new", "edit"):
-            self._reactor.run_until(lambda: self._trigger.has_begun or self._is_cut_off)
+            self._reactor.run_until(lambda: self._trigger.has_begun or self._is_cut_off, _LONGEST_START_SECONDS)
+            self._tend()
         self._reactor.soon(lambda: self._lanes.start(self._host.is_suspended))
 
     def on_stop(self) -> None:
@@ -121,7 +123,9 @@ class AlertActor(ProcessActor):
         if self._trigger.trouble is None:
             self._untroubled_at = monotonic()
         cut_off = self._is_cut_off and f"cannot reach a source: {self._trigger.trouble}"
-        self._host.notify(cut_off or self._lanes.trouble)
+        is_slow = not self._trigger.has_begun and monotonic() - self._started_at > _LONGEST_START_SECONDS
+        waiting = "it is still waiting for the rows to start from" if is_slow else None
+        self._host.notify(cut_off or waiting or self._lanes.trouble)
 
     def _system_report(self, request: Report) -> dict[str, Any]:
         ledger = self._ledger

@@ -41,21 +41,23 @@ class Lanes:
         actions, spare = rule.settings["actions"], [Slot(*each) for each in cursor.lanes]
         wanted = [Slot(0, kind_of(each), _digest(each), cursor.count + 1) for each in actions]
         slots: dict[int, Slot] = {}
+        for at, new in enumerate(wanted):
+            if same := [old for old in spare if old.digest == new.digest]:
+                slots[at] = spare.pop(spare.index(same[0]))
         # What was waiting for a wrong address goes to the corrected one. Other actions are not run on old alerts.
-        for is_exact in (True, False):
-            for at, new in enumerate(wanted):
-                may_differ = not is_exact and new.kind in ("webhook", "email")
-                fits = [old for old in spare if old.kind == new.kind and (may_differ or old.digest == new.digest)]
-                if fits and at not in slots:
-                    spare.remove(fits[0])
-                    slots[at] = fits[0]._replace(digest=new.digest)
+        for kind in ("webhook", "email"):
+            before = [old for old in spare if old.kind == kind]
+            after = [at for at, new in enumerate(wanted) if new.kind == kind and at not in slots]
+            for old, at in zip(before, after, strict=True) if len(before) == len(after) else ():
+                spare.remove(old)
+                slots[at] = old._replace(digest=wanted[at].digest)
         for old in spare:
             with (record := Record(plant, rule, old, None)).writer:
                 record.skip_to(cursor.count, "the action was changed or removed")
         for at, new in enumerate(wanted):
             taken = {each.number for each in slots.values()}
             slots.setdefault(at, new._replace(number=min(set(range(1, len(wanted) + 2)) - taken)))
-        cursor.lanes = [list(each) for each in slots.values()]
+        cursor.lanes = [list(slots[at]) for at in sorted(slots)]
         self._may_run, self._must_stop = threading.Event(), threading.Event()
         self._lanes = [
             _Lane(plant, rule, slots[at], Sender(plant, rule, each, alerting), self._may_run, self._must_stop)

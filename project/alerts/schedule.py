@@ -20,7 +20,9 @@ class Schedule:
                 f"there is no zone {tz!r:.60}{suggest(tz, sorted(available_timezones()))}", "tz"
             ) from None
         # LiveView's schedules have Quartz's `?` for a day that does not matter.
-        self._cron = cron.replace("?", "*")
+        parts = cron.replace("?", "*").split()
+        # Only with five fields does the library run a daily time once on the day that the clock changes.
+        self._cron = " ".join(parts[1:] if len(parts) == 6 and parts[0] in ("0", "00") else parts)
         try:
             next(CronSim(self._cron, datetime.now(self._zone)))
         except (CronSimError, StopIteration, ValueError) as error:
