@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from tickplant.project.alerts.alerting import ADDRESS
-from tickplant.project.alerts.kinds import KINDS, kind_of
+from tickplant.project.alerts.kinds import KINDS, MASK, kind_of
 from tickplant.project.conversion import convert
 from tickplant.project.settings import check_names
 from tickplant.project.specs import to_seconds
@@ -86,6 +86,10 @@ def _check_webhook(action: dict[str, Any]) -> None:
             raise SettingError(f"a webhook cannot have a header named {name!r:.40}", "headers")
         if not isinstance(value, str) or not re.fullmatch(r"[ -~]{0,8192}", value):
             raise SettingError(f"the header {name} takes one line of ASCII, of at most 8,192 characters", "headers")
+    if url.endswith(f"/{MASK}") or MASK in action["headers"].values():
+        raise SettingError(
+            f"{MASK} only stands for a secret; give the webhook's address and headers in full", "webhook"
+        )
     if not isinstance(action["body"], Mapping | None):
         raise SettingError('a webhook\'s body is a block, such as { text = "${Alert.Message}" }', "body")
     action["body"], action["timeout"] = _as_json("body", action["body"]), span("timeout", action["timeout"])

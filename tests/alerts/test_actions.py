@@ -22,7 +22,7 @@ alerting {
   webhook-hosts = ["HOOKS"]
   mail { host = "127.0.0.1", port = MAIL, from = "plant@example.com" }
   commands.note { args = ["PYTHON", "note.py", "$symbol", "--price=$price"] }
-  commands.hang { args = ["PYTHON", "-c", "import os, time; open('pid', 'w').write(str(os.getpid())); time.sleep(60)"], timeout = 1s }
+  commands.hang { args = ["sh", "-c", "sleep 60 & echo $! > pid; wait"], timeout = 500ms }
   commands.tell { args = ["PYTHON", "-c", "import sys; sys.exit('bad key ' + sys.argv[1])", ${file:key.txt}] }
 }
 """
@@ -146,8 +146,8 @@ def test_a_command_that_hangs_or_fails(plant, site):
     plant.create_alert("high", **HIGH, actions=[{"command": name, "give_up_after": 0} for name in ("hang", "tell")])
     plant.publish("Q", [("A", 101)])
     errors = {each["Target"]: each["Error"] for each in await_deliveries(plant, "high", 2, "failed")}
-    assert errors == {"hang": "the command was ended after 1 s", "tell": "the command exited with 1: bad key ***"}
-    assert is_gone(int((site.folder / "pid").read_text()))
+    assert errors == {"hang": "the command was ended after 0.5 s", "tell": "the command exited with 1: bad key ***"}
+    wait_for(lambda: is_gone(int((site.folder / "pid").read_text())))
 
 
 def test_publishing_and_deleting_bind_values_as_data(plant):

@@ -36,6 +36,7 @@ REFUSED = [
     ({"actions": [{"webhook": "ftp://127.0.0.1/x"}]}, "http:// or https://"),
     ({"actions": [{"webhook": "http://a@127.0.0.1/"}]}, "no user or password"),
     ({"actions": [{"webhook": "http://127.0.0.1/", "headers": {"A": "b\nC: d"}}]}, "one line"),
+    ({"actions": [{"webhook": "http://127.0.0.1/***"}]}, "stands for a secret"),
     ({"actions": [{"command": ["echo"]}]}, "command is text"),
     ({"actions": [{"command": "echo"}]}, "has no command 'echo'"),
     ({"actions": [{"email": "desk@example.com"}]}, "no mail server"),

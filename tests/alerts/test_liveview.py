@@ -15,7 +15,8 @@ from tickplant.project.problems import Level
 SECOND = 1_000_000_000
 RULE = """<?xml version="1.0" encoding="{encoding}"?>
 <alert-rule name="Größe" severity=" 5" quiescence="1500" enabled="TRUE">
-  <alert-query-config table="Q"><projection>{projection}</projection><predicate>{predicate}</predicate></alert-query-config>
+  <alert-query-config table="Q"><projection>{projection}</projection>
+    <predicate>{predicate}</predicate></alert-query-config>
   <actions><action enabled="false"><unknown/></action></actions>
 </alert-rule>"""
 
@@ -89,4 +90,4 @@ def test_files_as_they_are_saved(tmp_path):
     project = check_project(tmp_path).project
     assert [each.settings["title"] for each in project.of_kind("alert")] == ["Größe"] * 3
     [error], [warning] = project.problems.of(Level.ERROR), project.problems.of(Level.WARNING)
-    assert error.place.line == 4 and "<unknown> cannot be read" in error.text and "Copy each" in warning.text
+    assert error.place.line == 5 and "<unknown> cannot be read" in error.text and "Copy each" in warning.text
