@@ -38,7 +38,10 @@ def child_for(definition: Definition, settings: dict[str, Any], project: Project
         child = _actor(settings, project.folder)
     else:
         child = (_adapter if has_ports(definition) else _simulation)(definition, settings, project, draft)
-    child.secrets = sorted(each for each in project.problems.secrets if each.encode() in child.arguments)
+    given = repr(settings)
+    child.secrets = sorted(
+        each for each in project.problems.secrets if each in given or each.encode() in child.arguments
+    )
     return child
 
 

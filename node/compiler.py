@@ -66,7 +66,7 @@ class Compiler:
             return self._cached[digest]
         settings = with_parsed(settings)
         if settings.get("fields"):
-            as_written = new_engine(relations, settings | {"fields": None, "indices": []}, time_ns()).table.layout
+            as_written = new_engine(relations, settings | {"fields": [], "indices": []}, time_ns()).table.layout
             check_declared(as_written.fields[: as_written.visible], parse_fields(settings["fields"]))
         layout = new_engine(relations, settings, time_ns()).table.layout
         # By way of bytes, so that it equals what the cache will give, down to lists and tuples.

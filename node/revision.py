@@ -1,5 +1,6 @@
 """What becomes of the stored streams and tables when a project is applied over them."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -84,7 +85,8 @@ class Revision:
         if new is not None and self._continues(old, new):
             new.identity, new.created = old.identity, old.created
             new.revision = old.revision + (_rows_depend_on(old, self._old) != _rows_depend_on(new, self._draft.inputs))
-            return
+            if not _keeps_fewer(old.spec, new.spec):
+                return
         streams = self._catalogue.streams_of(old.spec)
         # If a stream goes, the refusal is that stream's.
         kept = [each for each in streams if self._identity_of(each.spec.name) == each.identity]
@@ -92,7 +94,7 @@ class Revision:
         if not has_base or old.spec.name in self._discard:
             return
         if new is not None:
-            reason = "alone holds what retention has removed from its stream, and this edit would make it start again"
+            reason = "alone holds rows that retention has removed from its stream, and this edit would lose them"
             self._refuse(old, f"{reason}. Undo the edit, and add a table of another name instead")
         elif old.origin is not None:
             self._refuse_removal(old)
@@ -138,3 +140,8 @@ def _rows_depend_on(table: AnyTable, inputs: Inputs) -> tuple[dict[str, Any], li
     if "sql" in settings:
         settings["sql"] = inputs.parse(settings["sql"])
     return settings, inputs.relations_for(table.spec)
+
+
+def _keeps_fewer(old: TableSpec | DerivedSpec, new: TableSpec | DerivedSpec) -> bool:
+    limits = ((old.keep_rows, new.keep_rows), (old.keep_for, new.keep_for))
+    return any((after or math.inf) < (before or math.inf) for before, after in limits)

@@ -6,6 +6,8 @@ from copy import deepcopy
 from typing import Any
 
 from tickplant.project.model import Definition, Project, Setting
+from tickplant.project.problems import Place
+from tickplant.project.settings import FROM_LVCONF
 from tickplant.tuples.errors import Error, NotFoundError, QueryError, SettingError, suggest
 
 _ABSENT = re.compile(r"no (?:table or stream|table|stream|column|field) '([^']*)'|'([^']*)' is not a field")
@@ -29,7 +31,7 @@ def find_errors(
                     # The table that was meant may come later, and so be unknown to the check.
                     others = [each.name for each in project.of_kind("table", "stream") if each is not definition]
                     text = text.partition(";")[0] + (suggest(absent[1], others) or "; define it in the project")
-                project.problems.error(definition.place_of(*blamed), text)
+                project.problems.error(_place_of(error, blamed, definition), text)
             if not blamed or blamed[0] not in settings:
                 return None
             _take_away(settings, blamed, project)
@@ -42,6 +44,16 @@ def _setting_to_blame(error: Error, settings: dict[str, Any]) -> Setting:
     if isinstance(error, NotFoundError | QueryError):
         return next(((each, type(error).__name__) for each in ("query", "stream") if each in settings), ())
     return ()
+
+
+def _place_of(error: Error, blamed: Setting, definition: Definition) -> Place:
+    """An error in a query quotes its line."""
+    place, query, lines = definition.place_of(*blamed), definition.settings.get("query"), str(error).split("\n")
+    if place.line is None or not isinstance(query, str) or len(lines) != 3 or not lines[2].endswith("^"):
+        return place
+    if FROM_LVCONF in definition.settings:  # Only the projection is as the file has it.
+        query = query.rpartition("\nFROM")[0]
+    return place._replace(line=place.line + query.count("\n", 0, max(query.replace("\t", " ").find(lines[1][2:]), 0)))
 
 
 def _take_away(settings: dict[str, Any], blamed: Setting, project: Project) -> None:

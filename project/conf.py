@@ -1,6 +1,7 @@
 """tickplant.conf to definitions."""
 
 from dataclasses import fields
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from tickplant.project.hocon import Document, read_hocon
 from tickplant.project.model import Definition, Project, Setting
 from tickplant.project.node import NodeSpec
 from tickplant.project.problems import Place
-from tickplant.project.settings import TABLE_SETTINGS
+from tickplant.project.settings import FROM_LVCONF, TABLE_SETTINGS
 from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
 from tickplant.project.users import UserSpec
 from tickplant.tuples.errors import DefinitionError, suggest
@@ -79,6 +80,11 @@ def _read_definition(kind: str, at: tuple[str, str], document: Document, project
             lvconf.places |= {setting: place for setting, place in definition.places.items() if setting}
         if lvconf is not None or name in project.broken:
             return
+    lvconfs = [each.name for each in project.of_kind("table") if FROM_LVCONF in each.settings]
+    is_addition = kind in ("stream", "table") and not definition.settings.keys() & TABLE_SETTINGS.keys()
+    if is_addition and (near := get_close_matches(name, lvconfs, 1)):
+        project.problems.error(places[()], f"{name} has no fields; to add to an lvconf table, write tables.{near[0]}")
+        return
     project.define(definition)
 
 

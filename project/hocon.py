@@ -1,5 +1,6 @@
 """A HOCON file as plain values, with the place of each."""
 
+import os
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +14,7 @@ from hocon._internal.parser.parser import parse_tokens
 from tickplant.project.files import MAX_DEPTH, FileError, read_text
 from tickplant.project.model import Project, Setting, nearest_place
 from tickplant.project.problems import Place
-from tickplant.project.variables import Variables
+from tickplant.project.variables import Variables, unset
 
 # In characters, once substitutions are made. A few lines that each double the last would otherwise fill the memory.
 _MAX_EXPANDED = 16 << 20
@@ -50,7 +51,8 @@ def read_hocon(path: Path, project: Project, is_liveview: bool = False) -> Docum
             variables.faults.append(error)
             return ""
         try:
-            outline.add_file(parse_tokens(tokenize(text)), file)
+            _check_brackets(tokens := tokenize(text), file)
+            outline.add_file(parse_tokens(tokens), file)
         except hocon.ParseError as error:
             hint = "; put text in quotes if it has punctuation" if "unexpected" in str(error) else ""
             raise FileError(f"this is not HOCON: {error} at column {error.col}{hint}", file, error.line) from None
@@ -58,21 +60,33 @@ def read_hocon(path: Path, project: Project, is_liveview: bool = False) -> Docum
 
     try:
         unresolved = hocon.parse(read(path), base_dir=str(path.parent), read_file=read, resolve_substitutions=False)
+        variables.faults += outline.unset_variables()
         outline.check_expansion()
-        values = variables.fill(unresolved.resolve().to_object())
+        values = {} if variables.faults else variables.fill(unresolved.resolve().to_object())
     except FileError as error:
         variables.faults.append(error)
     except hocon.ResolveError as error:
-        remedy = f"; define it, set it in the environment, or write ${{{error.path}:-default}}"
-        text = f"{error}{remedy * ('could not resolve' in str(error))}"
-        variables.faults.append(FileError(text, Path(error.file or path), error.line))
+        variables.faults.append(FileError(str(error), Path(error.file or path), error.line or None))
     except (hocon.ConfigError, hocon.ParseError, RecursionError) as error:
         variables.faults.append(FileError(str(error) if isinstance(error, hocon.ConfigError) else _TOO_DEEP, path))
+    except UnicodeError:
+        variables.faults.append(FileError("a text in it, or a variable that it names, is not Unicode", path))
     # Nothing in a LiveView file is handed to an actor, or quoted in a message.
     project.problems.secrets |= set() if is_liveview else variables.secrets - {""}
     for fault in variables.faults:
         project.problems.unreadable(fault)
+    for doubt in variables.doubts + outline.doubts:
+        project.problems.warn(Place(doubt.path, doubt.line), doubt.reason)
     return None if variables.faults else Document(values, outline.places, outline.referred_to)
+
+
+def _check_brackets(tokens: list[Any], file: Path) -> None:
+    """The library takes one that closes nothing for the end of the file."""
+    depth = 0
+    for token in tokens:
+        depth += (token.kind in ("lbrace", "lbracket")) - (token.kind in ("rbrace", "rbracket"))
+        if depth < 0:
+            raise FileError("this bracket closes nothing; remove it, or one before it", file, token.line)
 
 
 class _Outline:
@@ -81,7 +95,12 @@ class _Outline:
     def __init__(self, path: Path) -> None:
         self.places: dict[Setting, Place] = {(): Place(path)}
         self.referred_to: set[str | int] = set()
+        self.doubts: list[FileError] = []
         self._files = 0
+        self._required: dict[str, Place] = {}
+        self._written_out: dict[tuple[Path, Setting], int] = {}
+        # Where the files that have yet to be read are included, by their names.
+        self._included_at: dict[str, Setting] = {}
         # Each value's setting, and its size or the setting that it refers to.
         self._values: list[tuple[Setting, int | Setting]] = []
 
@@ -89,7 +108,13 @@ class _Outline:
         self._files += 1
         if self._files > _MAX_FILES:
             raise FileError(f"at most {_MAX_FILES} files may be included", file)
-        self._add(root, (), file)
+        self._add(root, self._included_at.get(file.name, ()), file)
+
+    def unset_variables(self) -> list[FileError]:
+        """All of them, where the library would stop at the first."""
+        defined = {part for setting in self.places for part in setting}
+        missing = [name for name in self._required if name not in defined and name not in os.environ]
+        return [FileError(unset(name), *self._required[name]) for name in missing]
 
     def check_expansion(self) -> None:
         under: dict[Setting, list[int]] = defaultdict(list)
@@ -118,6 +143,14 @@ class _Outline:
                 place = self.places[setting]
                 raise FileError(f"the settings come to over {_MAX_EXPANDED >> 20} MiB once substituted", *place)
 
+    def _add_field(self, field: Any, setting: Setting, file: Path) -> None:
+        self.places[setting] = Place(file, line := field.pos.line)
+        if field.value.kind in ("scalar", "array") and not field.append and all(type(each) is str for each in setting):
+            if earlier := self._written_out.get((file, setting)):
+                self.doubts.append(FileError(f"this replaces the {setting[-1]} on line {earlier}", file, line))
+            self._written_out[file, setting] = line
+        self._add(field.value, setting, file)
+
     def _add(self, node: Any, setting: Setting, file: Path) -> None:
         if len(setting) > MAX_DEPTH:
             raise FileError(_TOO_DEEP, file, node.pos.line)
@@ -126,8 +159,9 @@ class _Outline:
                 for end in range(1, len(field.key)):
                     self.places.setdefault((*setting, *field.key[:end]), Place(file, field.pos.line))
                 if field.key:
-                    self.places[(*setting, *field.key)] = Place(file, field.pos.line)
-                    self._add(field.value, (*setting, *field.key), file)
+                    self._add_field(field, (*setting, *field.key), file)
+                else:
+                    self._included_at[Path(field.value.path).name] = setting
         elif node.kind == "array":
             for index, item in enumerate(node.items):
                 self.places[(*setting, index)] = Place(file, item.pos.line)
@@ -138,5 +172,7 @@ class _Outline:
         elif node.kind == "subst":
             self._values.append((setting, tuple(each.text for each in node.segments)))
             self.referred_to.add(node.segments[0].text)
+            if len(node.segments) == 1 and not node.optional and not node.list_suffix:
+                self._required.setdefault(node.segments[0].text, Place(file, node.pos.line))
         else:
             self._values.append((setting, len(node.raw)))

@@ -8,6 +8,8 @@ from tickplant.project.files import FileError
 from tickplant.tuples.errors import DefinitionError
 
 _MOST_IN_AN_ERROR = 200
+# A shorter secret would be found in ordinary words.
+_SHORTEST_TO_TELL = 5
 
 
 class Level(StrEnum):
@@ -44,6 +46,8 @@ class Problems:
     def add(self, place: Place, level: Level, text: str) -> None:
         for secret in self.secrets:
             text = text.replace(repr(secret), "'***'")
+            if len(secret) >= _SHORTEST_TO_TELL:
+                text = text.replace(secret, "***").replace(repr(secret)[1:-1], "***")
         self._found[Problem(place, level, text)] = None
 
     def error(self, place: Place, text: str) -> None:

@@ -32,6 +32,8 @@ def read_project(given: Path) -> Project:
     read_lvconfs(lvconfs, project)
     for path in sorted(folder.glob("src/main/liveview/*/**/*.lvconf")):
         project.problems.warn(Place(path), "files in subfolders are not read, as in LiveView; move it up")
+    for path in sorted(folder.glob(f"src/main/*/{CONF_NAME}")):
+        project.problems.warn(Place(path), f"this file is not read here; move it to {folder}")
     # Only a flat project has server files at its top. In another, those are there to be included.
     server_files = _files(
         folder, _SERVER_FOLDERS[: None if any(each.parent == folder for each in lvconfs) else 1], ".conf"

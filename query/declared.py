@@ -9,8 +9,15 @@ from tickplant.tuples.types import DOUBLE, Field, Type
 
 
 def conform(select: Select, fields: Sequence[Field]) -> Select:
-    """A column that the query does not name is null."""
-    terms = {item.name: item.term for item in select.items}
+    """The columns that it groups by need not be selected. Any other that it does not name is null.
+
+    With no fields, it gives the columns that would be matched to them.
+    """
+    named = {item.name for item in select.items}
+    keys = [Item(term, term.value) for term in select.group_by if term.kind == "column" and term.value not in named]
+    if not fields:
+        return replace(select, items=(*select.items, *keys))
+    terms = {item.name: item.term for item in (*select.items, *keys)}
 
     def item_for(field: Field) -> Item:
         term = terms.get(field.name, Term("null"))

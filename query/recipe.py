@@ -15,7 +15,7 @@ from tickplant.query.planner import Plan, plan
 from tickplant.query.syntax import PlacedError, Select
 from tickplant.query.timing import Clock
 from tickplant.tuples.errors import DefinitionError
-from tickplant.tuples.types import TIMESTAMP, find_field, parse_fields
+from tickplant.tuples.types import TIMESTAMP, find_field, parse_field
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Recipe:
     @property
     def select(self) -> Select:
         select = select_of(self.sql, self.parsed)
-        return select if self.fields is None else conform(select, parse_fields(self.fields))
+        return select if self.fields is None else conform(select, [*map(parse_field, self.fields)])
 
     def plan(self, stores: Sequence[Store], now: int) -> Plan:
         inputs = list(zip(self.relations, stores, strict=True))

@@ -41,7 +41,7 @@ def _choose(choices: type[Choice], given: str) -> Choice:
 
 
 def _check_amount(name: str, value: Any) -> None:
-    if not isinstance(value, int | float) or not value >= 0:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
         raise DefinitionError(f"{name} is a number that is not negative; got {value!r}")
 
 
@@ -79,7 +79,7 @@ class ChildSpec:
 
     def __post_init__(self) -> None:
         self.restart = _choose(Restart, self.restart)
-        self.log_level = self.log_level and parse_level(self.log_level)
+        self.log_level = None if self.log_level is None else parse_level(self.log_level)
         _check_amount("reconnect_interval", self.reconnect_interval)
         _check_amount("hang_timeout", self.hang_timeout)
         module, _, name = str(self.actor_class).partition(":")

@@ -37,9 +37,9 @@ adapters.quotes { type = simulation, into = Quotes, rate = 20 }
 
 def init(project: Folder = Path()) -> None:
     """Write a small working project."""
+    if (path := project / "tickplant.conf").exists() or project.is_file():
+        raise DefinitionError(f"{project if project.is_file() else path} exists already; name another folder")
     project.mkdir(parents=True, exist_ok=True)
-    if (path := project / "tickplant.conf").exists():
-        raise DefinitionError(f"{path} exists already; name another folder")
     path.write_text(_STARTER, "utf-8")
     typer.echo(
         f"wrote {path}. Run it, and watch it from another terminal:\n  tickplant run {shlex.quote(str(project))}\n"

@@ -68,6 +68,8 @@ _GRAMMAR: dict[str, Any] = {
     "alert-table": (Level.WARNING, "LVAlerts has the same definition on every node"),
     "expr-macro": (Level.WARNING, "there are no macros here; write the expression out where it is used"),
 }
+_TEXTUAL = {"insert", "update"}
+_SINGLE = ("primary-key", "query", "projection", "predicate")
 # Passing over something in these could give wrong rows.
 _STRICT = {"fields", "primary-key", "field-rules", "aggregation"}
 
@@ -79,6 +81,14 @@ def check_grammar(root: Element, path: Path, project: Project) -> bool:
     def check(element: Any, allowed: dict[str, Any], is_strict: bool) -> None:
         nonlocal is_sound
         is_strict = is_strict or element.tag in _STRICT
+        texts = [element.text, *(child.tail for child in element)] if allowed and element.tag not in _TEXTUAL else []
+        if stray := "".join(filter(None, texts)).strip():
+            problems.warn(Place(path, element.line), f"the text {stray!r:.40} in <{element.tag}> is not applied")
+        elif element.tag in ("index", "data-source") and not len(element):
+            problems.warn(Place(path, element.line), f"<{element.tag}> is empty, so it is not applied")
+        for tag in _SINGLE:
+            for second in element.findall(tag)[1:]:
+                problems.error(Place(path, second.line), f"<{element.tag}> takes one <{tag}>; merge them")
         attributes = [(f"@{name}", element) for name in element.attrib if not name.startswith("{")]
         for name, holder in [*attributes, *((child.tag, child) for child in element)]:
             place, rule = Place(path, holder.line), allowed.get(name)

@@ -33,6 +33,8 @@ def read_server_files(paths: list[Path], project: Project) -> None:
             if (document.values["type"], root) == _LISTENER and isinstance(settings, dict):
                 _read_listener(settings, document, project)
                 named |= {str(settings[_REALM_SETTING]): place} if _REALM_SETTING in settings else {}
+            elif root == _LISTENER[1] and "streambase" not in str(document.values["type"]):
+                project.problems.error(document.place_of("type"), f"the type of LiveView's listener is {_LISTENER[0]}")
             elif root == MAPPINGS:
                 read_roles(document, project)
             elif root == REALM:

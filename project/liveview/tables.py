@@ -144,9 +144,9 @@ class TableReader:
             self._error(source, f"there is no application {name!r}{hint}")
 
     def _read_aggregation(self, aggregation: Any, key: list[str]) -> None:
-        """It groups by the table's key."""
+        """It groups by the table's key, which comes from the source's columns of the same names."""
         projection, predicate = (
-            aggregation.findtext(f"query/{each}", "").strip() for each in ("projection", "predicate")
+            aggregation.findtext(f"query/{each}", "").rstrip() for each in ("projection", "predicate")
         )
         if len(self._element.findall("data-sources/data-source/*")) > 1:
             self._error(aggregation, "an aggregation must be its table's only source; give each a table of its own")
@@ -155,7 +155,7 @@ class TableReader:
         self._is_usable &= is_whole and bool(key)
         keys, source = ", ".join(map(_quoted, key)), _quoted(aggregation.get("table-ref", ""))
         where = f"WHERE\n{predicate}\n" if predicate else ""
-        self._table.settings["query"] = f"SELECT {keys},\n{projection}\nFROM {source} {where}GROUP BY {keys}"
+        self._table.settings["query"] = f"SELECT {projection}\nFROM {source} {where}GROUP BY {keys}"
         self._table.places["query",] = self._place(next(aggregation.iterfind("query/projection"), aggregation))
         self._table.places["query", NotFoundError.__name__] = self._place(aggregation)
 

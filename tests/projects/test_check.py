@@ -4,6 +4,7 @@ from tests.helpers import ROOT, cli
 from tests.projects.projects import LVCONF, aggregation, columns, lvconf, problems, write
 from tickplant.node.checking import check_project
 from tickplant.project.problems import Level
+from tickplant.project.reading import read_project
 
 QUOTES = columns("symbol string, bid double, size int", "symbol")
 TOTALS = columns("symbol string, n int", "symbol")
@@ -89,6 +90,8 @@ RULE += '<primary-key><field ref="k"/></primary-key>\n'
         (RULE.format("") + "<field-rules><rule><when/></rule></field-rules>", 5, "<when> is not known"),
         ('<import-schema from="a.b" schema="c"/><primary-key><field ref="k"/></primary-key>', 3, "a/b.sbint"),
         (TOTALS + '<data-sources><data-source><application application-ref="X"/></data-source></data-sources>', 5, "X"),
+        (TOTALS + aggregation("Q", "count() AS n", "<projection>1 AS n</projection>"), 5, "takes one <projection>"),
+        (columns("bid string, n int", "bid") + aggregation("Q", "count() AS n"), 5, "bid is declared as string"),
         (TOTALS + aggregation("Q", "count()"), 5, "no field 'count()'"),
         (TOTALS + aggregation("Q", "count() AS n", "<filter>bid > 1</filter>"), 5, "<filter> is not known"),
         (columns("venue string, n int", "venue") + aggregation("Q", "count() AS n"), 5, "no column 'venue'"),
@@ -119,6 +122,11 @@ def test_one_mistake_in_an_lvconf_file_is_one_error(tmp_path, inside, line, mess
         ("actors.a { args = [] }", 1, "name its class"),
         ('actors.a { class = "feed:Fed" }', 1, "did you mean 'Feed'"),
         ('actors.a { class = "typo:Feed" }', 1, "typo.py:1 is not Python"),
+        ("tables.A { stream = S } }\ntables.B { stream = S }", 1, "closes nothing"),
+        ("\nactors.a.args = [wss://host/feed\n]", 2, "address in quotes"),
+        ('tables.T { query = """SELECT Name,\n\n  Stat FROM LVActors""" }', 3, "did you mean 'State'"),
+        ('tables.T { query = "SELECT 1", time = "\\ud800" }', None, "not Unicode"),
+        ("data = ${file:~nobody-at-all/x}", 1, "cannot be read"),
         ("a = " + "[" * 5000, None, "deep"),
         ("a0 = xy\n" + "".join(f"a{n + 1} = ${{a{n}}}${{a{n}}}\n" for n in range(60)), 17, "once substituted"),
         ("a = xy\n" + "a = ${a}${a}\n" * 60, 61, "once substituted"),
@@ -160,6 +168,20 @@ def test_settings_may_be_typed_in_other_ways(tmp_path):
     assert [each.spec for each in one.draft.contents.by_actor().values()] == [
         each.spec for each in other.draft.contents.by_actor().values()
     ]
+
+
+def test_variables_keep_their_text_and_all_that_are_unset_are_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("VERSION", "1.10")
+    block = '{ a = ${VERSION:-x}, b = ${U:-tcp://host:80/x#y}, c = ${U:-7}, d = ${U:-[1]}, e = "${VERSION}", c = 8 }'
+    write(tmp_path, {CONF: f'actors.a.kwargs {block}\ntables {{ include "more.conf" }}', "more.conf": "\nT.x = 1"})
+    expected = {"a": "1.10", "b": "tcp://host:80/x#y", "c": 8, "d": [1], "e": "${VERSION}"}
+    assert read_project(tmp_path).definitions["actor/a"].settings["kwargs"] == expected
+    assert_found(
+        problems(tmp_path, level=Level.WARNING), (f"{CONF}:1", "is plain text"), (f"{CONF}:1", "replaces the c")
+    )
+    assert problems(tmp_path)[0].startswith("more.conf:2: T: a table has no setting 'x'")
+    found = problems(tmp_path, {CONF: "port = ${AA}\nhost = ${BB}"})
+    assert_found(found, (f"{CONF}:1", "AA is not set"), (f"{CONF}:2", "BB is not set"))
 
 
 def test_a_folder_that_is_no_project_says_so(tmp_path):

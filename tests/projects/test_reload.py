@@ -152,6 +152,7 @@ def test_what_only_a_base_holds_is_kept_or_the_edit_is_refused(project):
         plant.publish("Ticks", [(each, 1) for each in range(start, start + 500)])
     wait_for(lambda: len(plant.read("Ticks")) < 10_000)
     project.refused("Sum alone holds.*--discard Sum", tables_Sum='{ query = "SELECT count() AS v FROM Ticks" }')
+    project.refused("Last alone holds", tables_Last="{ stream = Ticks, key = k, keep-rows = 10 }")
     project.refused("Last has stored rows", tables_Last=None)
     project.reload(streams_Ticks=ticks("k long, w long, v long"))
     assert rows(plant, "SELECT count(), count(w), sum(v) FROM Last") == [(20_000, 0, 20_000)]

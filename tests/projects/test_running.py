@@ -53,7 +53,9 @@ def test_a_flat_lvconf_project_with_all_that_a_table_can_have(tmp_path):
     quotes = '<import-schema from="my.shapes" schema="Quote"/>' + columns("ticks long", "symbol, venue")
     quotes += f'<indices><index><field ref="venue"/></index></indices><field-rules><rule><default>{rules}</default>'
     best = columns("bid double, symbol string, size long, spare string", "symbol")
-    best += aggregation("Quotes", "sum(size) AS size, max(bid) bid", "<predicate>venue != 'X' -- shut</predicate>")
+    best += aggregation(
+        "Quotes", "sum(size) AS size, symbol, max(bid) bid", "<predicate>venue != 'X' -- shut</predicate>"
+    )
     files = lvconf("Quotes", quotes + "</rule></field-rules>", attributes='table-space-ref="Fast" description="All"')
     files |= lvconf("Best", best, attributes='table-space-ref="Fast" group="own" publish-interval-millis="1"')
     files |= lvconf("Fast", "", "table-space", 'group="fx" publish-interval-millis="40"')
@@ -110,7 +112,7 @@ def test_a_secret_reaches_its_actor_and_nothing_else(tmp_path, monkeypatch, capf
     logged = capfd.readouterr().err
     assert "logging in with ***" in logged and "hunter2" not in logged
     assert not any(b"hunter2" in each.read_bytes() for each in (tmp_path / "data").rglob("*") if each.is_file())
-    [refused] = problems(tmp_path, {"tickplant.conf": f"port = {given}"})
+    [refused] = problems(tmp_path, {"tickplant.conf": f'log-level = "k="{given}'})
     assert "hunter2" not in refused
 
 
