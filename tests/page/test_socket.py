@@ -19,7 +19,7 @@ from tickplant.actors.gateway.page import results
 from tickplant.actors.gateway.page.websocket import MAX_QUERIES
 from tickplant.actors.gateway.page.window import MAX_TEXT
 
-WHOLE = {"sort": [], "start": 0, "count": 100}
+WHOLE = {"columns": None, "sort": [], "start": 0, "count": 100}
 
 
 class Client:
@@ -101,12 +101,16 @@ def test_a_page_that_does_not_acknowledge_gets_nothing_and_then_the_net_change(p
     wait_for(lambda: not len(plant.query(readers)))
 
 
-def test_a_long_text_is_cut_and_says_so(plant):
+def test_a_long_text_is_cut_and_columns_that_are_not_wanted_are_left_out(plant):
     plant.create_table("Notes", "text string, data blob, levels list(long)")
     plant.publish("Notes", [("x" * 3_000_000, b"\0\1", [2**63 - 1, None])])
     with client_of(plant) as client:
         client.open("SELECT * FROM Notes")
         client.await_rows([[["x" * MAX_TEXT, 3_000_000], "AAE=", "[9223372036854775807, null]"]])
+        client.open("SELECT * FROM Notes", 2, columns=["data"])
+        client.await_rows([[None, "AAE=", None]])
+        client.open("SELECT * FROM Notes", 3, columns=["absent"])
+        client.await_rows([[None, None, None]])
 
 
 def test_every_query_is_checked_against_the_users_rights(plant):

@@ -100,7 +100,7 @@ def test_alerts_are_shown_with_their_clearing_and_their_failed_deliveries(plant,
     query = "SELECT *, nullif(bid, bid) AS nothing FROM Quotes WHERE bid > 9"
     plant.create_alert("High", query=query, message="$symbol is at $bid", severity=5, actions=[action])
     plant.publish("Quotes", [("<i>A</i>", 10)])
-    alert = page.locator(".alert")
+    alert = page.locator(".alert", has_text="is at")
     expect(alert).to_contain_text("highHigh<i>A</i> is at 10")
     expect(alert.locator(".fault")).to_contain_text("publish failed")
     expect(page.locator("#alerts-count")).to_have_text("1")

@@ -1,6 +1,6 @@
 """The page's socket. It carries a window onto each of many live queries, as JSON, and is private to the page.
 
-    open   id, sql, params, sort, start, count      rows     the window's net change, the total, and the data's age
+    open   id, sql, params, columns, and as move    rows     the window's net change, the total, and the data's age
     move   id, sort, start, count                   loading  how many rows have been read
     ack    id                                       error    which ends the query
     close  id
@@ -66,13 +66,11 @@ async def _obey(message: Any, views: dict[int, _View], caller: Caller, socket: W
             # A login that has run out ends the socket too.
             await caller_of(socket)
             await _send(socket, {"kind": "pong"})
-        case {"do": "open", "id": int(number), "sql": str(sql), "params": dict(params)} if number not in views and all(
-            isinstance(each, str) for each in params.values()
-        ):
+        case {"do": "open", "id": int(number)} if number not in views:
             if len(views) >= MAX_QUERIES:
                 await _send(socket, {"id": number} | _failure(busy(f"a page has {MAX_QUERIES} queries open"), caller))
             else:
-                views[number] = _View(socket, caller, number, sql, params, _placing(message))
+                views[number] = _View(socket, caller, number, message)
         case {"do": "move" | "ack" | "close", "id": int(number)} if number not in views:
             pass
         case {"do": "move", "id": int(number)}:
@@ -83,6 +81,14 @@ async def _obey(message: Any, views: dict[int, _View], caller: Caller, socket: W
             views.pop(number).task.cancel()
         case _:
             raise RequestError(400, "the message is not one that the page sends")
+
+
+def _asked(message: Any) -> tuple[str, dict[str, str], set[str] | None]:
+    match message:
+        case {"sql": str(sql), "params": dict(params), "columns": list() | None as columns}:
+            if all(isinstance(each, str) for each in [*params.values(), *(columns or ())]):
+                return sql, params, None if columns is None else set(columns)
+    raise RequestError(400, "a query has its text, parameters and columns")
 
 
 def _placing(message: Any) -> tuple[Sort, int, int]:
@@ -105,19 +111,12 @@ async def _send(socket: WebSocket, message: dict[str, Any]) -> None:
 
 
 class _View:
-    def __init__(
-        self,
-        socket: WebSocket,
-        caller: Caller,
-        number: int,
-        sql: str,
-        params: dict[str, str],
-        placing: tuple[Sort, int, int],
-    ) -> None:
+    def __init__(self, socket: WebSocket, caller: Caller, number: int, request: Any) -> None:
+        sql, params, self._columns = _asked(request)
         self._socket, self._caller, self._number = socket, caller, number
         self.may_send, self._is_stirred = asyncio.Event(), asyncio.Event()
         self._window: Window | None = None
-        self.move(*placing)
+        self.move(*_placing(request))
         self.may_send.set()
         self.task = asyncio.create_task(self._run(sql, params))
 
@@ -159,7 +158,7 @@ class _View:
         if (ranking := result.ranking(self.sort)) is None:
             return None
         if self._window is None or self._window.layout != result.layout:
-            self._window = Window(result.layout)
+            self._window = Window(result.layout, self._columns)
         count = min(self._count, rows_that_fit(result.layout))
         start = self._start if self._start < len(result) else max(len(result) - count, 0)
         return self._window.change_to(ranking.rows(start, start + count)) | {

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import count
+from collections.abc import Collection
+from itertools import count, zip_longest
 from typing import Any
 
 from tickplant.actors.gateway.page.ranking import Batch
@@ -25,8 +26,11 @@ def rows_that_fit(layout: Layout) -> int:
 class Window:
     """Every value goes as text or null, since a JSON number would become a double."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, wanted: Collection[str] | None) -> None:
+        """Columns that are not wanted go as nulls, which cost little."""
         self.layout = layout
+        names = [field.name for field in layout.fields[: layout.visible]]
+        self._wanted = [at for at, name in enumerate(names) if wanted is None or name in wanted]
         self._numbers = count()
         # By key: the number by which the page knows a row, and the values that it holds.
         self._sent: dict[tuple[Any, ...], tuple[int, tuple[Any, ...]]] = {}
@@ -35,15 +39,17 @@ class Window:
     def change_to(self, rows: Batch) -> dict[str, Any]:
         layout, changed, sent = self.layout, [], {}
         types = [field.type for field in layout.fields]
-        text_cells = rows[0].size * sum(type_.kind >= Kind.STRING for type_ in types[: layout.visible])
+        text_cells = rows[0].size * sum(types[at].kind >= Kind.STRING for at in self._wanted)
         longest = min(MAX_TEXT, _MAX_CHARACTERS // max(text_cells, 1))
-        values = zip(*(_comparable(rows[at], types[at], longest) for at in range(layout.visible)), strict=True)
+        values = zip(*(_comparable(rows[at], types[at], longest) for at in self._wanted), strict=True)
         keys = zip(*(_comparable(rows[at], types[at], None) for at in layout.key), strict=True)
-        for key, row in zip(keys, values, strict=True):
+        for key, row in zip_longest(keys, values, fillvalue=()):
             number, before = self._sent.get(key) or (next(self._numbers), None)
             sent[key] = number, row
             if row != before:
-                changed.append([number, *map(_cell, row, types)])
+                changed.append(cells := [number, *[None] * layout.visible])
+                for at, value in zip(self._wanted, row, strict=True):
+                    cells[1 + at] = _cell(value, types[at])
         change: dict[str, Any] = {"rows": changed}
         if self._order is None:
             change["fields"] = [[field.name, str(field.type)] for field in layout.fields[: layout.visible]]

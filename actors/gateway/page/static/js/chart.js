@@ -41,7 +41,8 @@ export class Chart {
       if (plan.kind === "none") return;
       const { sql, params } = result.request;
       this.#source = new Points(plan, result);
-      this.#query = this.connection.query({ sql, params, sort: [[plan.x, true]], count: MAX_POINTS }, () => this.#draw());
+      const window = { columns: [plan.x, ...plan.y, ...plan.by], sort: [[plan.x, true]], count: MAX_POINTS };
+      this.#query = this.connection.query({ sql, params, ...window }, () => this.#draw());
       this.result = result;
     }
     this.#draw();

@@ -25,7 +25,7 @@ export class LiveQuery {
 
   constructor(connection, request, onChange) {
     this.connection = connection;
-    this.request = { params: {}, sort: [], start: 0, ...request };
+    this.request = { params: {}, columns: null, sort: [], start: 0, ...request };
     this.onChange = onChange;
     this.#id = connection.add(this);
   }

@@ -92,6 +92,9 @@ export class Tables {
       const members = found.filter((table) => groupOf(table) === at);
       return members.length && title ? [title, ...members] : members;
     });
+    const isBare = this.tables?.every(({ system }) => system) && may("list", "*");
+    const hint = isBare ? "No tables yet. Try tickplant load FILE --into NAME" : "";
+    setText(byId("tables-empty"), wanted ? (found.length ? "" : "No table has such a name.") : hint);
     this.#list.show(items, (item) => (item.name ? `/${item.name}` : item));
   }
 
