@@ -46,7 +46,9 @@ class Run:
 
     def start_node(self, port):
         arguments = self.folder / "data", port, str(self.folder), "--log-level", "error"
-        self.node = self.stack.enter_context(running_node(*arguments))
+        # Here and in a reload, since a table with a base may be given tighter limits only so.
+        discards = [f"--discard={name}" for name in TABLES]
+        self.node = self.stack.enter_context(running_node(*arguments, *discards))
 
     def write(self, stream, fields):
         """Leaves the rows on their way."""
@@ -95,7 +97,7 @@ class Run:
         rng = self.rng
         victims = rng.choices(sorted(name for name in pids(self.plant) if "query/" not in name), k=rng.randrange(3))
         with ThreadPoolExecutor(1) as pool:
-            reloading = pool.submit(self.plant.reload)
+            reloading = pool.submit(self.plant.reload, discard=list(TABLES))
             for victim in victims:
                 time.sleep(rng.random() * 0.1)  # Waits for nothing, and only spreads the kills over the reload.
                 for more in writes:
