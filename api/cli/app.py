@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from tickplant.cli import control, credentials, demo, load, project, query, run, simulate, tail
+from tickplant.cli import control, credentials, demo, fx, load, project, query, run, simulate, tail
 from tickplant.tuples.errors import Error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -28,6 +28,7 @@ _COMMANDS += [control.status, control.start, control.stop, control.restart, cont
 _COMMANDS += [control.log_level, credentials.password, credentials.token]
 for command in _COMMANDS:
     app.command()(command)
+app.add_typer(fx.app, name="fx")
 
 
 def _show_version(is_wanted: bool) -> None:
