@@ -157,10 +157,10 @@ class Harness:
             stream, start = self._streams[name], self._positions.get(name)
             if port.replays:
                 with self._waiting_for_streams():
-                    history = self._adapter.plant.read(stream)
+                    history = self._adapter.plant.read(stream, details=port.details)
                 start = history.position
                 self._on_input(name, history)
-            self._adapter.follow(stream, partial(self._on_input, name), start)
+            self._adapter.follow(stream, partial(self._on_input, name), start, details=port.details)
 
     def _on_input(self, port: str, rows: Result) -> None:
         try:

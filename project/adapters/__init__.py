@@ -1,4 +1,6 @@
 """What an adapter declares, and the checks of its settings and ports."""
 
 # By type. A simulation has no ports, and is not among them.
-ADAPTERS: dict[str, str] = {}
+ADAPTERS: dict[str, str] = {
+    "fx": "tickplant.actors.fx.adapter:FxAdapter",
+}

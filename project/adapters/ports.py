@@ -19,6 +19,8 @@ class Port:
     is_open: bool = False
     # An input that is given its whole history at each start, in one batch.
     replays: bool = False
+    # An input whose rows come with `_row` and `_committed`.
+    details: bool = False
 
 
 STATUS, ERRORS, GAPS = "StatusOut", "ErrorOut", "Gaps"

@@ -85,7 +85,9 @@ def outrights(spot, points, pip):
 
 
 def test_an_outright_adds_points_side_by_side():
-    assert outrights(sides("1.1", "1.1002"), sides("61.99", "62.3"), pip_of("EURUSD", {})) == sides("1.106199", "1.10643")
+    assert outrights(sides("1.1", "1.1002"), sides("61.99", "62.3"), pip_of("EURUSD", {})) == sides(
+        "1.106199", "1.10643"
+    )
     assert outrights(sides("150.1", "150.12"), sides(-45, -44), pip_of("USDJPY", {})) == sides("149.65", "149.68")
     assert pip_of("USDHUF", {"USDHUF": Decimal("0.01")}) == Decimal("0.01")
 
