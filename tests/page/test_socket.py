@@ -5,54 +5,17 @@ import hashlib
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import httpx
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
-from websockets.sync.client import connect
 
 import tickplant
 from tests.helpers import ROOT, kill_and_await_successor, wait_for
-from tests.page.rig import ADMIN_TOKEN, READER_TOKEN
+from tests.page.rig import READER_TOKEN, WHOLE, client_of
 from tickplant.actors.gateway.page import results
 from tickplant.actors.gateway.page.websocket import MAX_QUERIES
 from tickplant.actors.gateway.page.window import MAX_TEXT
-
-WHOLE = {"columns": None, "sort": [], "start": 0, "count": 100}
-
-
-class Client:
-    def __init__(self, socket):
-        self.socket, self.held, self.order = socket, {}, []
-
-    def send(self, do, **more):
-        self.socket.send(json.dumps({"do": do, **more}))
-
-    def open(self, sql, id=1, params=None, **window):
-        self.send("open", id=id, sql=sql, params=params or {}, **WHOLE | window)
-
-    def take(self, acknowledge=True):
-        while (message := json.loads(self.socket.recv(20)))["kind"] == "loading":
-            self.send("ack", id=message["id"])
-        if message["kind"] == "rows":
-            self.held |= {number: cells for number, *cells in message["rows"]}
-            self.order = message.get("order", self.order)
-            if acknowledge:
-                self.send("ack", id=message["id"])
-        return message
-
-    def await_rows(self, expected):
-        while [self.held[number] for number in self.order] != expected:
-            self.take()
-
-
-@contextmanager
-def client_of(plant, token=ADMIN_TOKEN, **options):
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
-    url = f"{plant.http_url.replace('http', 'ws')}/socket"
-    with connect(url, additional_headers=headers, proxy=None, max_size=None, **options) as socket:
-        yield Client(socket)
 
 
 def close_code(client):

@@ -6,8 +6,8 @@ import signal
 
 from playwright.sync_api import expect
 
-from tests.helpers import status_of, wait_for_state
-from tests.page.rig import await_rows
+from tests.helpers import status_of, wait_for, wait_for_state
+from tests.page.rig import await_rows, client_of, rows_of
 
 GATEWAY = "gateway/http"
 
@@ -48,6 +48,31 @@ def test_a_gateway_that_hangs_is_noticed(plant, visit):
     finally:
         os.kill(pid, signal.SIGCONT)
     expect(page.locator("#result-state")).to_have_text("Live")
+
+
+def test_a_page_that_draws_no_frames_gets_the_net_change_later(plant, visit):
+    plant.create_table("Quotes", "symbol string, bid long", key="symbol")
+    plant.publish("Quotes", [("A", 0)])
+    page = visit(q="SELECT * FROM Quotes")
+    await_rows(page, [["A", "0"]])
+    # As in a hidden tab, which a browser with no window cannot have.
+    page.evaluate("""() => {
+        const [request, parse] = [requestAnimationFrame, JSON.parse];
+        Object.assign(window, { due: [], bids: [], requestAnimationFrame: (call) => due.push(call) });
+        JSON.parse = (text) => (bids.push(...(/"A","(\\d+)"/.exec(text)?.slice(1) ?? [])), parse(text));
+        window.showTab = () => due.map((call) => (window.requestAnimationFrame = request)(call));
+    }""")
+    plant.publish("Quotes", [("A", 1)])
+    wait_for(lambda: page.evaluate("bids"))
+    with client_of(plant) as other:
+        other.open("SELECT * FROM Quotes")
+        for bid in (2, 3, 4):
+            plant.publish("Quotes", [("A", bid)])
+            other.await_rows([["A", str(bid)]])
+    assert rows_of(page) == [["A", "0"]]
+    page.evaluate("showTab()")
+    await_rows(page, [["A", "4"]])
+    assert page.evaluate("bids") == ["1", "4"]
 
 
 def test_a_table_that_is_dropped_and_made_with_other_columns_is_shown_afresh(plant, visit):

@@ -118,7 +118,9 @@ class HeldResult:
         except Exception as error:
             log.exception("a page's query failed unexpectedly")
             self.error = QueryError(f"the query failed unexpectedly: {error!r}")
-        self._store, self._rankings = None, {}
+        finally:
+            # Its task refers to it, so left alone they would wait for the cycle collector.
+            self._store, self._rankings = None, {}
         self._tell()
 
     async def _take_what_has_come(self, pieces: Pieces) -> None:
