@@ -18,6 +18,8 @@ def find_errors(
 ) -> dict[str, Any] | None:
     """After an error it tries again without the setting to blame. Returns the settings that passed, if any did."""
     settings, is_first = deepcopy(definition.settings), True
+    # Where each item of a list stands in the file, since those that are taken away leave no hole.
+    written_at = {name: list(range(len(each))) for name, each in settings.items() if isinstance(each, list)}
     while True:
         try:
             define(settings)
@@ -31,10 +33,10 @@ def find_errors(
                     # The table that was meant may come later, and so be unknown to the check.
                     others = [each.name for each in project.of_kind("table", "stream") if each is not definition]
                     text = text.partition(";")[0] + (suggest(absent[1], others) or "; define it in the project")
-                project.problems.error(_place_of(error, blamed, definition), text)
+                project.problems.error(_place_of(error, _as_written(blamed, written_at), definition), text)
             if not blamed or blamed[0] not in settings:
                 return None
-            _take_away(settings, blamed, project)
+            _take_away(settings, blamed, written_at, project)
             is_first = False
 
 
@@ -56,12 +58,19 @@ def _place_of(error: Error, blamed: Setting, definition: Definition) -> Place:
     return place._replace(line=place.line + query.count("\n", 0, max(query.replace("\t", " ").find(lines[1][2:]), 0)))
 
 
-def _take_away(settings: dict[str, Any], blamed: Setting, project: Project) -> None:
+def _as_written(blamed: Setting, written_at: dict[str, list[int]]) -> Setting:
+    match blamed:
+        case (str(name), int(index), *rest) if index < len(written_at.get(name, ())):
+            return (name, written_at[name][index], *rest)
+    return blamed
+
+
+def _take_away(settings: dict[str, Any], blamed: Setting, written_at: dict[str, list[int]], project: Project) -> None:
     match blamed, settings[name := str(blamed[0])]:
-        case ("fields", int(index)), list(fields):
-            # Another stands in its place, so that those after it keep theirs.
-            project.broken.add(str(fields[index]).strip().partition(" ")[0])
-            fields[index] = f"_{index} long"
+        case (_, int(index), *_), list(items) if index < len(items) > 1:
+            if name == "fields":
+                project.broken.add(str(items[index]).strip().partition(" ")[0])
+            del items[index], written_at[name][index]
         case (_, part, *_), dict(parts) if part in parts:
             del parts[part]
         case _:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from tickplant.project.access import Access, Right, User
+from tickplant.project.alerts.tables import ALERT_TABLES
 from tickplant.project.blame import find_errors
 from tickplant.project.model import Project
 from tickplant.project.passwords import HASH, hash_known_password, hash_token
@@ -32,7 +33,7 @@ class UserSpec:
 
 def access_of(project: Project) -> Access:
     roles: dict[str, dict[str, list[str]]] = {each.name: {} for each in project.of_kind("role")}
-    tables = [*(each.name for each in project.of_kind("table", "stream")), *SYSTEM_TABLES]
+    tables = [*(each.name for each in project.of_kind("table", "stream")), *SYSTEM_TABLES, *ALERT_TABLES]
     access = Access()
 
     def add_role(name: str, settings: dict[str, Any]) -> None:

@@ -192,3 +192,10 @@ def test_a_folder_that_is_no_project_says_so(tmp_path):
 
 def test_the_demo_is_an_ordinary_project():
     assert not check_project(ROOT / "examples/demo").project.problems.of(*Level)
+
+
+def test_each_faulty_item_of_a_list_is_reported_on_its_own_line(tmp_path):
+    actions = "[\n{ publish = Nowhere }\n{ publish = T }\n{ command = absent }\n]"
+    conf = 'tables.T.fields = "n long"\ntables.U.fields = "n long"\n'
+    conf += f'alerts.a {{ query = "SELECT * FROM U", actions = {actions} }}'
+    assert_found(problems(tmp_path, {CONF: conf}), (f"{CONF}:4", "Nowhere"), (f"{CONF}:6", "absent"))
