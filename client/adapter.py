@@ -84,15 +84,21 @@ class Adapter(Actor):
         """Takes an input's rows, once it is connected. After a crash it may get the last second's again."""
 
     def open(
-        self, host: str, port: int, on_bytes: Callable[[bytes], object], *, tls: ssl.SSLContext | bool = False
+        self,
+        host: str,
+        port: int,
+        on_bytes: Callable[[bytes], object],
+        *,
+        tls: ssl.SSLContext | bool = False,
+        on_lost: Callable[[str], object] | None = None,
     ) -> Connection:
-        """A TCP connection, which has `send(bytes)`."""
+        """A TCP connection, which has `send(bytes)`. `on_lost` is called in place of `lose`, and must call it."""
 
         def on_heard(data: bytes) -> None:
             self.heard()
             on_bytes(data)
 
-        return Connection((host, port), tls, on_heard, self.lose, self.__harness.hold)
+        return Connection((host, port), tls, on_heard, on_lost or self.lose, self.__harness.hold)
 
     def read_in_thread(self, messages: Iterable[Any]) -> None:
         """Receives each message of an iterable that blocks. When it ends or fails, the connection is lost."""

@@ -43,7 +43,9 @@ class Initiator:
         self._is_closing = False
         _, next_in, next_out = (self._port and adapter.cursor(self._port)) or (_CURSOR_VERSION, 1, 1)
         self.session = Session(settings.terms(), self, next_in=next_in, next_out=next_out)
-        self._connection = adapter.open(settings.host, settings.port, self._on_bytes, tls=settings.tls_context())
+        self._connection = adapter.open(
+            settings.host, settings.port, self._on_bytes, tls=settings.tls_context(), on_lost=self.session.end
+        )
         adapter.every(_TICK_SECONDS, lambda: self.session.tick(time()))
         self.session.start(time())
 

@@ -9,6 +9,7 @@ from typing import Protocol
 from tickplant.actors.fix.framing import Framer, Garbled
 from tickplant.actors.fix.message import Fields, Message, encode, format_timestamp
 from tickplant.actors.fix.ordering import Ordering
+from tickplant.actors.fix.resending import Outbox, Sent
 
 HEARTBEAT, TEST_REQUEST, RESEND_REQUEST, REJECT, SEQUENCE_RESET, LOGOUT, LOGON = "012345A"
 INVALID_TAG, TAG_MISSING, VALUE_INCORRECT, COMP_ID_PROBLEM = 0, 1, 5, 9
@@ -62,7 +63,7 @@ class Session:
         self.is_logged_on = self.has_ended = False
         self._terms, self._owner, self._is_acceptor = terms, owner, is_acceptor
         self._target, self._heartbeat = terms.target, terms.heartbeat
-        self._framer = Framer()
+        self._framer, self._outbox = Framer(), Outbox()
         self._ordering = Ordering(next_in, self._deliver, self._ask_again, owner.on_gap)
         self._now = self._sent_at = self._heard_at = self._started_at = 0.0
         self._tested_at: float | None = None
@@ -80,9 +81,12 @@ class Session:
             self._send_logon(self._terms.reset, [(553, self._terms.user), (554, self._terms.password)])
 
     def send(self, kind: str, fields: Fields, now: float) -> int:
-        """Returns its MsgSeqNum, by which a Reject would name it. It is never sent again."""
+        """Returns its MsgSeqNum, by which a Reject would name it. An acceptor never resends it: prices go stale."""
         self._now = now
-        return self._send(kind, fields)
+        number = self._send(kind, fields := list(fields))
+        if not self._is_acceptor and kind not in (REJECT, LOGOUT):
+            self._outbox.kept.append(Sent(number, kind, fields, now))
+        return number
 
     def reject(self, message: Message, code: int, text: str, now: float, tag: int | None = None) -> None:
         self.send(REJECT, [(45, message[34]), (371, tag), (372, message.type), (373, code), (58, text)], now)
@@ -197,7 +201,7 @@ class Session:
         self._ordering.abandon("the numbers were reset before they were resent", self._now)
         self._ordering = Ordering(1, self._deliver, self._ask_again, self._owner.on_gap)
         if self._is_acceptor or self.is_logged_on:
-            self.next_out = 1
+            self.next_out, self._outbox = 1, Outbox()
 
     def _answer(self, message: Message, number: int) -> None:
         is_opening = not self.is_logged_on
@@ -226,7 +230,8 @@ class Session:
             first = self._number(message, 7, range(1, self.next_out))
             if first is not None and (last := self._number(message, 16, range(10**18))) is not None:
                 following = last + 1 if first <= last < self.next_out else self.next_out
-                self._transmit(SEQUENCE_RESET, first, [(123, "Y"), (36, following)], is_repeat=True)
+                for sent in self._outbox.again(first, following, self._now):
+                    self._transmit(*sent)
         elif message.type == SEQUENCE_RESET and (new := self._number(message, 36, range(self.next_in, 10**18))):
             if message.get(123) == "Y":
                 self._ordering.fill(message.number(34), new, self._now)
@@ -259,16 +264,16 @@ class Session:
 
     def _send(self, kind: str, fields: Fields) -> int:
         number = self.next_out
-        self._transmit(kind, number, fields)
+        self._transmit(number, kind, fields)
         return number
 
-    def _transmit(self, kind: str, number: int, fields: Fields, is_repeat: bool = False) -> None:
+    def _transmit(self, number: int, kind: str, fields: Fields, first_sent_at: float | None = None) -> None:
         if self.has_ended:
             return
         terms, stamp = self._terms, format_timestamp(self._now)
         header = [(35, kind), (49, terms.sender), (56, self._target), (34, number), (52, stamp)]
-        repeat = [(43, "Y"), (122, stamp)] if is_repeat else []
+        repeat = [] if first_sent_at is None else [(43, "Y"), (122, format_timestamp(first_sent_at))]
         data = encode(terms.version, [*header, (50, terms.sender_sub), (57, terms.target_sub), *repeat, *fields])
-        self.next_out += not is_repeat
+        self.next_out += not repeat
         self._sent_at = self._now
         self._owner.transmit(data)

@@ -2,5 +2,6 @@
 
 # By type. A simulation has no ports, and is not among them.
 ADAPTERS: dict[str, str] = {
+    "fix": "tickplant.actors.fix.adapter:FixAdapter",
     "fx": "tickplant.actors.fx.adapter:FxAdapter",
 }
