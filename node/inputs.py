@@ -44,7 +44,7 @@ class Inputs:
         for source in self.parse(sql).sources:
             actor = self.actor_named(source.name)
             table = self.contents.tables.get(source.name)
-            is_stream = table and isinstance(table.spec, TableSpec) and self._is_whole_stream(table.spec)
+            is_stream = table and isinstance(table.spec, TableSpec) and self.is_whole_stream(table.spec)
             actors.append(table.spec.inputs[0] if table and is_stream else actor)
         return actors
 
@@ -148,7 +148,7 @@ class Inputs:
         hint = suggest(name, [*SYSTEM_TABLES, *ALERT_TABLES] if name.lower().startswith(("lv", "liveview")) else known)
         return NotFoundError(f"there is no table or stream {name!r}{hint or '; create one first'}")
 
-    def _is_whole_stream(self, table: TableSpec) -> bool:
+    def is_whole_stream(self, table: TableSpec) -> bool:
         stream = self.contents.streams[table.stream].spec
         is_bounded = table.keep_rows or table.keep_for or stream.retain_for or stream.retain_bytes
         return not (table.key or table.has_rules or is_bounded)

@@ -138,7 +138,7 @@ class Projects:
             [self._tree.by_name[name] for name in report["stopped"] if name in self._tree.by_name], files
         )
         run({name: roster.spec_of(entry) for name, entry in entries.items()} | self._services(built.access))
-        self._queries.end_those_on({*report["restarted"], *report["stopped"]})
+        self._queries.end_those_on({*report["started"], *report["restarted"], *report["stopped"]})
         self.is_applying = True
         return Pending(lambda: retired.is_due() and all(map(has_settled, touched())), run_jobs)
 

@@ -48,7 +48,8 @@ class Queries:
                 )
             spec = ChildSpec(QUERY_ACTOR, arguments, Restart.TRANSIENT)
             worker = self._workers[key] = Worker(f"query/{next(self._numbers)}", spec)
-            self._reads[worker] = actors
+            # The tables that it names, too, since one may cease to stand for its stream, or take its name.
+            self._reads[worker] = [*actors, *(f"table/{each.name}" for each in self._inputs.parse(str(sql)).sources)]
             tree.add(worker)
             self._directory.when(lambda: self._has_ended(key, worker))
         return worker.name

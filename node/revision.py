@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from tickplant.actors.stream.trimmer import base_path
@@ -46,9 +47,18 @@ class Revision:
             if entry.origin is not None or self._new.find(actor):
                 continue
             try:
-                self._draft.add(Entry(entry.spec))
+                self._draft.add(Entry(self._with_new_inputs(entry.spec)))
             except Error as error:
                 self._refuse_misfit(actor, entry.spec.name, error)
+
+    def _with_new_inputs(self, spec: Any) -> Any:
+        """A table that it names may have ceased to stand for its stream, by gaining rules, limits or a key."""
+        if not isinstance(spec, DerivedSpec):
+            return spec
+        names = zip(spec.inputs, self._old.resolve(spec.query), self._draft.inputs.resolve(spec.query), strict=True)
+        return replace(
+            spec, inputs=[new if had == old and had.startswith("stream/") else had for had, old, new in names]
+        )
 
     def _refuse_misfit(self, actor: str, name: str, error: Error) -> None:
         if name not in self._discard:
@@ -83,21 +93,30 @@ class Revision:
 
     def _carry_table(self, old: AnyTable, new: AnyTable | None) -> None:
         if new is not None and self._continues(old, new):
+            if isinstance(new.spec, TableSpec) and self._draft.inputs.is_whole_stream(new.spec) and self._has_base(old):
+                if old.spec.name not in self._discard:
+                    reason = (
+                        "alone holds rows that retention has removed, which its joins and derived tables would lose"
+                    )
+                    self._refuse(old, f"{reason}. Leave its stream a limit, however large, such as retain-for = 36500d")
+                return
             new.identity, new.created = old.identity, old.created
             new.revision = old.revision + (_rows_depend_on(old, self._old) != _rows_depend_on(new, self._draft.inputs))
             if not _keeps_fewer(old.spec, new.spec):
                 return
-        streams = self._catalogue.streams_of(old.spec)
-        # If a stream goes, the refusal is that stream's.
-        kept = [each for each in streams if self._identity_of(each.spec.name) == each.identity]
-        has_base = any(base_path(self._catalogue.stream_path(each), old.identity).exists() for each in kept)
-        if not has_base or old.spec.name in self._discard:
+        if not self._has_base(old) or old.spec.name in self._discard:
             return
         if new is not None:
             reason = "alone holds rows that retention has removed from its stream, and this edit would lose them"
             self._refuse(old, f"{reason}. Undo the edit, and add a table of another name instead")
         elif old.origin is not None:
             self._refuse_removal(old)
+
+    def _has_base(self, table: AnyTable) -> bool:
+        streams = self._catalogue.streams_of(table.spec)
+        # If a stream goes, the refusal is that stream's.
+        kept = [each for each in streams if self._identity_of(each.spec.name) == each.identity]
+        return any(base_path(self._catalogue.stream_path(each), table.identity).exists() for each in kept)
 
     def _continues(self, old: AnyTable, new: AnyTable) -> bool:
         """Whether a base snapshot of the one can be restored into the other."""
@@ -112,7 +131,16 @@ class Revision:
             return settings, layout, table.spec.inputs
 
         only_gain = all({*one.spec.fields} <= {*other.spec.fields} for one, other in zip(before, after, strict=True))
-        return only_gain and bool(meaning(old, self._old) == meaning(new, self._draft.inputs))
+        # A new field would take the place of an alias of its name, in WHERE or GROUP BY.
+        aliases = {item.name for item in self._old.parse(old.spec.query).items if item.has_alias}
+        had, has = (
+            {field.name for each in streams for field in each.spec.schema().fields} for streams in (before, after)
+        )
+        return (
+            only_gain
+            and not aliases & (has - had)
+            and bool(meaning(old, self._old) == meaning(new, self._draft.inputs))
+        )
 
     def _identity_of(self, stream: str) -> str | None:
         return getattr(self._new.streams.get(stream), "identity", None)

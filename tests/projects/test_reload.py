@@ -147,6 +147,7 @@ def test_what_only_a_base_holds_is_kept_or_the_edit_is_refused(project):
         streams_Ticks=ticks("k long, v long"),
         tables_Last="{ stream = Ticks, key = k }",
         tables_Sum='{ query = "SELECT sum(v) AS v FROM Ticks" }',
+        tables_Big='{ query = "SELECT k % 2 AS g, count() FROM Ticks WHERE g = 1 GROUP BY g" }',
     )
     for start in range(0, 20_000, 500):
         plant.publish("Ticks", [(each, 1) for each in range(start, start + 500)])
@@ -154,6 +155,7 @@ def test_what_only_a_base_holds_is_kept_or_the_edit_is_refused(project):
     project.refused("Sum alone holds.*--discard Sum", tables_Sum='{ query = "SELECT count() AS v FROM Ticks" }')
     project.refused("Last alone holds", tables_Last="{ stream = Ticks, key = k, keep-rows = 10 }")
     project.refused("Last has stored rows", tables_Last=None)
+    project.refused("Big alone holds", streams_Ticks=ticks("k long, v long, g long"))
     project.reload(streams_Ticks=ticks("k long, w long, v long"))
     assert rows(plant, "SELECT count(), count(w), sum(v) FROM Last") == [(20_000, 0, 20_000)]
     assert rows(plant, "SELECT * FROM Sum") == [(20_000,)]
@@ -178,3 +180,30 @@ def test_an_actor_that_cannot_start_is_reported(project):
 def test_a_node_with_no_project_has_none_to_reload(plant):
     with pytest.raises(tickplant.DefinitionError, match="no project"):
         plant.reload()
+
+
+def test_what_read_a_table_through_its_stream_follows_the_table_once_they_differ(project):
+    plant = project.plant
+    project.reload(tables_T='{ fields = "symbol string, v long" }', streams_S='{ fields = "v long" }')
+    plant.publish("T", [("A", 1), ("B", 1)])
+    plant.create_table("Mine", query="SELECT sum(v) AS v FROM T")
+    with plant.live("SELECT sum(v) FROM T JOIN Quotes USING (symbol)") as joined, plant.live("SELECT * FROM S") as s:
+        ruled = '{ fields = "symbol string, v long", insert-rules.v = 100 }'
+        project.reload(tables_T=ruled, streams_S=None, tables_S='{ fields = "v long", insert-rules.v = 7 }')
+        assert rows(plant, "SELECT * FROM Mine") == [(200,)]
+        for live in (joined, s):
+            with pytest.raises(tickplant.Error, match="afresh"):
+                live.catch_up()
+
+
+def test_a_stream_keeps_some_limit_once_a_table_with_no_key_has_a_base(project):
+    plant = project.plant
+    project.reload(tables_T='{ fields = "v long", retain-bytes = 64KiB }')
+    for _ in range(40):
+        plant.publish("T", {"v": range(1000)})
+    wait_for(lambda: len(plant.read("T")) < 20_000)
+    project.refused("T alone holds.*retain-for = 36500d", tables_T='{ fields = "v long" }')
+    project.reload(
+        tables_T='{ fields = "v long", retain-for = 36500d }', tables_N='{ query = "SELECT count() FROM T" }'
+    )
+    assert rows(plant, "SELECT * FROM N") == [(40_000,)]
