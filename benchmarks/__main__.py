@@ -7,6 +7,7 @@ from statistics import median
 from benchmarks import (
     by_value,
     end_to_end,
+    fix,
     gateway,
     in_process,
     load,
@@ -79,6 +80,7 @@ BENCHMARKS: dict[str, Callable[[int, float], None]] = {
     "projects": projects.run,
     "gateway": gateway.run,
     "load": load.run,
+    "fix": fix.run,
     "page": page.run,
     "long-run": long_run.run,
 }

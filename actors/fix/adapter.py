@@ -14,7 +14,7 @@ from tickplant.actors.fix.requests import Request, Requests
 from tickplant.actors.fix.settings import SessionSettings
 from tickplant.client.adapter import Adapter, Ports
 from tickplant.client.result import Result
-from tickplant.project.adapters.ports import Port
+from tickplant.project.adapters.ports import GAPS, Port
 from tickplant.tuples.errors import SettingError
 from tickplant.tuples.types import Field
 
@@ -57,7 +57,7 @@ class FixAdapter(Adapter):
             for symbol in self.symbols:
                 requests.want(symbol, request)
 
-    inputs: ClassVar[Ports] = {"Requests": Port(_REQUEST_FIELDS, replays=True)}
+    inputs: ClassVar[Ports] = {"Requests": Port(_REQUEST_FIELDS, replays=True, details=True)}
     outputs: ClassVar[Ports] = OUTPUTS
     has_handshake = True
 
@@ -84,7 +84,10 @@ class FixAdapter(Adapter):
             try:
                 self._requests.want(row["symbol"] or "", self._request(row))
             except SettingError as error:
-                self.reject(row, str(error))
+                # The history comes again with each connection, and its faults are told only once.
+                if row["_committed"] > (self.cursor(GAPS) or 0):
+                    self.reject({name: value for name, value in row.items() if name[0] != "_"}, str(error))
+                    self.emit(GAPS, [], cursor=row["_committed"])
         self._requests.flush()
 
     def on_message(self, message: Message) -> None:

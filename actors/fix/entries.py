@@ -33,7 +33,7 @@ ENTRY_TYPES = {
 }
 _ACTIONS = {"0": "new", "1": "change", "2": "delete", "3": "delete_thru", "4": "delete_from", "5": "overlay"}
 _FIELDS = (
-    "time timestamp, symbol string, action string, type string, price decimal(38, 12), size decimal(38, 12), "
+    "time timestamp, symbol string, action string, type string, price decimal(38, 12), size decimal(38, 8), "
     "position int, orders int, entry_id string, ref_id string, market string, text string, "
     "entry int, entries int, sequence long, request_id string, sent timestamp, received timestamp"
 )

@@ -132,3 +132,49 @@ def test_without_a_reset_what_was_sent_meanwhile_is_recovered(venue, tmp_path):
         assert prices(plant, 4) == [1, 2, 3, 4]
         assert venue.seen("in", "|141=Y|") == []
         assert_nothing_was_rejected(venue)
+
+
+def fx_conf(venue, settings=""):
+    text = session_conf(venue.port, settings, "fx")
+    return text.replace("host =", "server-name =").replace(" port =", " server-port =")
+
+
+def subscribe(plant, **symbols):
+    rows = [{"Command": "subscribe", "subscriptionID": id_, "symbol": symbol} for id_, symbol in symbols.items()]
+    plant.publish("Feed.Subscriptions", rows)
+
+
+def forward(bid_points):
+    entries = f"269=0|63=M1|1026=1.0850|1027={bid_points}|269=1|63=M1|1026=1.0852|1027=0.0020"
+    return f"35=W|262=month|55=EUR/USD|268=2|{entries}"
+
+
+def test_the_fx_adapter_through_a_reject_a_gap_and_a_dropped_connection(venue, tmp_path):
+    with running_project(tmp_path, fx_conf(venue)) as plant:
+        subscribe(plant, month="EURUSD1M", swap="EURUSD1W-20991201", nope="USDJPYSP")
+        venue.wait("app", "|262=month|", "|146=1|55=EUR/USD|63=M1|")
+        venue.wait("app", "|262=swap|", "|146=2|", "|64=")
+        venue.wait("app", "|262=nope|")
+        venue.do("send 35=Y|262=nope|281=3|58=not allowed")
+        assert rows_of(plant, "Errors", "SubscriptionId", "ErrorCode", "ErrorText") == [("nope", 3, "not allowed")]
+
+        venue.do(f"send {forward('0.0011')}", f"lose {forward('0.0012')}", "skip 2", f"send {forward('0.0013')}")
+        assert rows_of(plant, "Updates", "Bid", "Ask", count=3) == [
+            (Decimal(bid), Decimal("1.0872")) for bid in ("1.0861", "1.0862", "1.0863")
+        ]
+        assert rows_of(plant, "Gaps", "first_id", "last_id") == [(5, 6)]
+        row_with(plant, "Exceptions", "messages 5 to 6 are missing")
+
+        venue.do("drop")
+        row_with(plant, "Exceptions", "closed the connection")
+        venue.wait("app", "|262=month|", "|263=1|", count=2)
+        venue.do(f"send {forward('0.0014')}")
+        assert rows_of(plant, "Updates", "Bid", count=4)[3] == (Decimal("1.0864"),)
+        assert_nothing_was_rejected(venue)
+
+
+def test_the_dictionary_refuses_a_tag_that_it_does_not_have(venue, tmp_path):
+    with running_project(tmp_path, fx_conf(venue, "tags.SettlType = 9063")) as plant:
+        subscribe(plant, month="EURUSD1M")
+        assert "371=9063" in row_with(plant, "Exceptions", "Invalid tag number")["ExceptionText"]
+        assert venue.seen("app") == []
