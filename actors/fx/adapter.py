@@ -66,7 +66,8 @@ class FxAdapter(Adapter):
         try:
             self._calendars = read_calendars(settings.holidays)
             if settings.server_actor:
-                settings.port = self.lookup(f"actor/{settings.server_actor}").proxy().port().get(_ENGINE_SECONDS)
+                engine = self.lookup(f"actor/{settings.server_actor}").proxy()
+                settings.port = engine.port().get(timeout=_ENGINE_SECONDS)
         except (Error, pykka.ActorDeadError, pykka.Timeout) as error:
             self.lose(str(error))
         self._link = FixLink(self, self, settings, self._calendars)

@@ -87,27 +87,24 @@ def read_calendars(path: Path | None) -> Calendars:
 def _read_rows(path: Path) -> list[tuple[object, date | None, object]]:
     from tickplant.tuples.convert import to_dicts
     from tickplant.tuples.files import reading
-    from tickplant.tuples.files.naming import Target
     from tickplant.tuples.files.settings import Settings
     from tickplant.tuples.files.source import Source
-    from tickplant.tuples.types import parse_fields
 
-    fields = parse_fields("currency string, date timestamp, action string, name string")
-    target, settings = (
-        Target("a holidays file", fields, [], "date"),
-        Settings.of(None, None, "date", None, None, None, None, None),
-    )
+    settings = Settings.of(None, None, "date", None, None, None, None, None)
     with reading.scratch() as stack:
         source = Source(path, None, stack)
         try:
-            contents = reading.read(source, settings, target, stack, lambda step, share: None)
+            contents = reading.read(source, settings, None, stack, lambda step, share: None)
         except Error as error:
             raise DefinitionError(f"{_without_options(str(error))}; {_COLUMNS}") from None
         if contents.size > _MAX_CORRECTIONS:
-            raise DefinitionError(
-                f"{path} has {contents.size:,} rows; a holidays file has at most {_MAX_CORRECTIONS:,}"
-            )
-        rows = [row for batch in contents.batches() for row in to_dicts(batch, fields, sparse=True)]
+            raise DefinitionError(f"{path} has {contents.size:,} rows; the limit is {_MAX_CORRECTIONS:,}")
+        read = [row for batch in contents.batches() for row in to_dicts(batch, contents.fields, sparse=True)]
+    rows = [{name.strip().lower(): value for name, value in row.items()} for row in read]
+    for name, value in (item for row in rows for item in row.items()):
+        # Other columns are notes, but a removal under a misspelt heading must not pass for an addition.
+        if name != "action" and str(value).strip().lower() == "remove":
+            raise DefinitionError(f"{path} has {value!r} in the column {name!r}; {_COLUMNS}")
     return [(row.get("currency"), _day(row.get("date"), path), row.get("action")) for row in rows]
 
 

@@ -94,6 +94,7 @@ class Peer:
     def read(self):
         """The next message's type and body."""
         while (message := self._parser.get_message()) is None:
-            assert (data := self.socket.recv(1 << 16))
+            data = self.socket.recv(1 << 16)
+            assert data
             self._parser.append_buffer(data)
         return "|".join(f"{tag}={value.decode()}" for tag, value in message if tag not in (8, 9, 10, 34, 49, 52, 56))

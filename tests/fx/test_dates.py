@@ -104,7 +104,7 @@ def test_before_spot_points_are_subtracted_and_change_sides():
     "saved",
     [
         "currency,date,action\nEUR,2026-03-16,add\nEUR,2026-04-03,remove\n",
-        "\ufeffCurrency;Date;Action;Name\r\neur;16.03.2026;;Strike\r\n\r\nEUR ;03.04.2026;Remove;Open\r\n",
+        "\ufeffCurrency;Date;Action;Remarks\r\neur;16.03.2026;;Strike\r\n\r\nEUR ;03.04.2026;Remove;Open\r\n",
         "Our holidays\n\nDATE\tCURRENCY\tACTION\n20260316\tEUR\tADD\n20260403\tEUR\tREMOVE",
     ],
     ids=["plain", "spreadsheet", "titled"],
@@ -129,7 +129,7 @@ def test_a_holidays_file_gives_a_new_currency_a_calendar_for_the_years_that_it_l
         ("currency,date\nEUR,2026-01-02\nEUR,soon\n", "line 3.*soon"),
         ("currency,date\nEURO,2026-01-02\n", "three letters"),
         ("currency,day\nEUR,2026-01-02\n", "has the columns currency, date"),
-        ("currency,date,acton\nEUR,2026-01-02,remove\n", "no column 'acton'"),
+        ("currency,date,acton\nEUR,2026-01-02,remove\n", "in the column 'acton'"),
         ("currency,date,action\nEUR,2026-01-02,shut\n", "add or remove; got 'shut'"),
         ("currency,date,action\nEUR,2026-01-02,add\nEUR,2026-01-02,remove\n", "both added and removed"),
         ("currency,date\nEUR,2026-01-02T00:00+01:00\n", "time of day"),
