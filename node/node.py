@@ -24,7 +24,8 @@ from tickplant.transport.server import Handler, Server, Session
 from tickplant.tuples.errors import Error, NotFoundError, ProtocolError, UnavailableError
 
 # Other actors stop before these, however old they are, so that what they publish as they stop is stored.
-_STOPPING_RANK = {"table": -1, "stream": -2}
+# Adapters stop first of all, or one whose feed is an actor of this node would report it lost.
+_STOPPING_RANK = {"adapter": 1, "table": -1, "stream": -2}
 _CREATING = ("create_stream", "create_table", "create_job")
 _OF_DEFINITIONS = (*_CREATING, "drop", "describe", "jobs", "route", "table_to_delete_from", "tables_of")
 _OF_OPERATIONS = ("spawn", "supervise", "start", "stop", "restart", "suspend", "set_log_level")

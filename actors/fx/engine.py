@@ -55,6 +55,7 @@ class Engine:
         self._reactor, self._market = reactor, Market(seed, 1 / rate)
         self._new_quoter = partial(Quoter, self._market, calendars or Calendars(), trade_date)
         self._clients: list[_Client] = []
+        self.is_paused = False
         reactor.watch(self._listener.fileno(), self._accept)
         reactor.every(1 / rate, self._step)
         reactor.every(_TICK_SECONDS, self._tick)
@@ -75,7 +76,7 @@ class Engine:
                 connection.close()
 
     def _step(self) -> None:
-        if any(client.quoter.requests for client in self._clients):
+        if not self.is_paused and any(client.quoter.requests for client in self._clients):
             self._market.step()
             for client in self._clients[:]:
                 client.begin_round()
@@ -180,6 +181,12 @@ class SimulatedEngine(Actor):
 
     def port(self) -> int:
         return self._engine.port
+
+    def on_suspend(self) -> None:
+        self._engine.is_paused = True
+
+    def on_resume(self) -> None:
+        self._engine.is_paused = False
 
     def on_stop(self) -> None:
         self._engine.close()

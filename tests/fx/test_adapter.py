@@ -177,3 +177,14 @@ def test_killing_an_adapter_or_its_engine_disturbs_no_other_and_subscriptions_co
             Ports(plant, "calm").wait("Updates")
             assert [row["Action"] for row in calm.rows("StatusOut")] == ["INITIALIZING", "CONNECTED", "SUBSCRIBED"]
             assert (status_of(plant, calm.actor)["restarts"], calm.rows("Gaps")) == (0, [])
+
+
+def test_the_log_level_is_the_more_verbose_of_its_own_and_the_nodes(engine, tmp_path, capfd):
+    conf = adapter("loud", engine.port, "log-level = DEBUG") + adapter("quiet", engine.port, "log-level = OFF")
+    with start(tmp_path, conf) as plant:
+        for name in ("loud", "quiet"):
+            Ports(plant, name, None).wait("StatusOut", Action="CONNECTED")
+    log = capfd.readouterr().err
+    assert "DEBUG   adapter/loud sent" in log
+    assert "WARNING adapter/quiet initializing" in log
+    assert "adapter/quiet connected" not in log

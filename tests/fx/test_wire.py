@@ -134,6 +134,13 @@ def test_a_request_reject_is_an_error_with_its_reason_as_an_int(d3, engine, reje
     assert d3.wait("Errors", SubscriptionId=id_, ErrorCode=code, ErrorText="Not for you")[0]["time"] > 0
 
 
+def test_a_failure_to_emit_is_in_the_status(node, d3, engine):
+    subscribe(d3, engine, "size", "EURUSDSP")
+    engine.send("35=W|262=size|55=EUR/USD|268=1|269=0|270=1.1|271=0.5")
+    assert "the field BidSize" in d3.wait("ErrorOut")[0]["reason"]
+    assert any("does not fit Updates" in row["Message"] for row in Ports(node, "d3", None).rows("StatusOut"))
+
+
 def test_a_session_reject_is_an_exception(d3, engine):
     engine.send("35=3|45=1|371=63|373=2|58=Tag not defined")
     assert "Tag not defined (35=3, 371=63, 373=2)" in d3.wait("Exceptions")[0]["ExceptionText"]
