@@ -147,7 +147,7 @@ def test_what_only_a_base_holds_is_kept_or_the_edit_is_refused(project):
         streams_Ticks=ticks("k long, v long"),
         tables_Last="{ stream = Ticks, key = k }",
         tables_Sum='{ query = "SELECT sum(v) AS v FROM Ticks" }',
-        tables_Big='{ query = "SELECT k % 2 AS g, count() FROM Ticks WHERE g = 1 GROUP BY g" }',
+        tables_Big='{ query = "SELECT k % 2 AS g, count() FROM Ticks WHERE g = 1 GROUP BY k % 2" }',
     )
     for start in range(0, 20_000, 500):
         plant.publish("Ticks", [(each, 1) for each in range(start, start + 500)])
