@@ -89,13 +89,16 @@ class GatewayActor(ProcessActor):
 
     async def _serve(self) -> None:
         serving = asyncio.create_task(self._server.serve([self._listener]))
-        while not serving.done():
+        while not serving.done() and not self._server.should_exit:
             self._beat_at = monotonic()
             self._services.hub.trim()
-            if self._server.should_exit:
-                self._services.hub.close()
             await asyncio.wait([serving], timeout=_BEAT_SECONDS)
-        serving.result()
+        self._services.hub.close()
+        await asyncio.wait([serving], timeout=_FINISH_SECONDS - 1)
+        # A frozen client never takes the end of its answer.
+        for connection in list(self._server.server_state.connections):
+            connection.transport.abort()
+        await serving
 
 
 def _borrow_listener(path: str) -> socket.socket:
