@@ -22,6 +22,7 @@ from tickplant.query.layout import Layout
 from tickplant.query.parsed import pack
 from tickplant.query.planner import is_grouped
 from tickplant.query.recipe import Recipe
+from tickplant.query.syntax import Select
 from tickplant.query.watching import only_enter
 from tickplant.supervision.specs import ChildSpec
 from tickplant.transport.values import pack_value
@@ -115,21 +116,27 @@ def _following(query: str, layout: Layout, inputs: Inputs) -> dict[str, Any]:
         settings = inputs.compiled(entry).settings | _NOT_FOR_A_COPY
         table = {"actor": actors[0], "identity": entry.identity, "settings": settings}
         actors, relations = entry.spec.inputs, inputs.relations_for(entry.spec)
-    if not is_grouped(select):
-        names = [each.name for each in relations[0].layout.key_fields]
-    elif select.is_distinct and not select.group_by:
-        names = [each.name for each in layout.key_fields]
-    else:
-        pairs = zip(dict.fromkeys(select.group_by), layout.key_fields, strict=False)
-        names = [field.name or (term.value if term.kind in ("column", "field") else "") for term, field in pairs]
     return {
         "inputs": inputs.to_wire(actors, relations),
         "table": table,
         "parsed": pack(select),
-        "key_names": [name or f"key {at + 1}" for at, name in enumerate(names)],
+        "key_names": _key_names(select, layout, relations[0].layout),
         "only_enter": table is None and only_enter(Recipe(query, relations)),
         "takes_history": select.source.name in inputs.contents.tables,
     }
+
+
+def _key_names(select: Select, result: Layout, source: Layout) -> list[str]:
+    """They all differ, since an alert is known by its key as a JSON object."""
+    if is_grouped(select) and not select.group_by and not select.is_distinct:
+        return []
+    names = [each.name for each in (result if is_grouped(select) else source).key_fields]
+    if len(select.group_by) == len(names):
+        terms = [each.value if each.kind in ("column", "field") else "" for each in select.group_by]
+        names = [name or term for name, term in zip(names, terms, strict=True)]
+    numbered = [f"key {at + 1}" for at in range(len(names))]
+    names = [name or number for name, number in zip(names, numbered, strict=True)]
+    return names if len(set(names)) == len(names) else numbered
 
 
 def _check_action(action: Action, columns: tuple[Field, ...], values: Values, inputs: Inputs, job: Job) -> None:

@@ -58,7 +58,11 @@ class ScheduleTrigger(Trigger):
             around.file.save(Saved((), (0, 0, False), None, []))
             cursor.mark, cursor.must_start = (0, time_ns(), False), None
             around.ledger.flush(even_if_empty=True)
-        self._last = cursor.mark[1]
+        # A mark's flag says that the rows of its time are being recorded, which may take several batches.
+        _, self._last, was_cut_short = cursor.mark
+        if was_cut_short:
+            cursor.mark = (0, self._last, False)
+            around.ledger.note_gap(f"it was ended amid the rows of {format_timestamp(self._last)}, and missed the rest")
         self._due = next(self._schedule.after(self._last), None)
 
     @property
@@ -85,7 +89,8 @@ class ScheduleTrigger(Trigger):
         except Error as error:
             ledger.note_gap(f"its query failed at {format_timestamp(latest)}: {error}")
             matches = []
-        for match in matches:
+        for number, match in enumerate(matches, 1):
+            ledger.cursor.mark = (0, latest, number < len(matches))
             ledger.fire(match, latest)
         ledger.cursor.mark, self._last = (0, latest, False), latest
         self._due = next(self._schedule.after(latest), None)

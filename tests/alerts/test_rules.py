@@ -1,7 +1,9 @@
 """What raises and what clears, through restarts."""
 
 import json
+import os
 import random
+import signal
 import time
 from decimal import Decimal
 
@@ -139,6 +141,32 @@ def test_a_tables_rules_limits_and_nulls_count(plant):
     assert events(plant, "third", 4) == ["+A 1.0 3", "-A 1.0 3", "+A 1.0 6", "-A 1.0 6"]
 
 
+@pytest.mark.parametrize(
+    ("groups", "key"),
+    [
+        ("bid.px, ask.px", {"key 1": 1, "key 2": 3}),
+        ("bid.px, id", {"px": 1, "id": 1}),
+        ("n, T.n, id, ask.px", {"key 1": 0, "key 2": 1, "key 3": 3}),
+    ],
+)
+def test_groups_are_told_apart_whatever_their_names(plant, groups, key):
+    plant.create_table("T", "id int, n int, bid tuple(px int), ask tuple(px int)", key="id")
+    plant.create_alert("each", query=f"SELECT count() FROM T GROUP BY {groups}")
+    plant.publish("T", [(1, 0, {"px": 1}, {"px": 3}), (2, 0, {"px": 2}, {"px": 3})])
+    assert json.loads(await_alerts(plant, "each", 1)[0]["AlertKey"]) == key
+    assert events(plant, "each", 2) == ["+each", "+each"]
+
+
+def test_a_key_of_zero_clears_whatever_its_sign(plant):
+    plant.create_table("T", "level double, size int", key="level")
+    plant.create_alert("key", query="SELECT * FROM T WHERE size > 1")
+    plant.create_alert("group", query="SELECT level FROM T GROUP BY level HAVING sum(size) > 1")
+    for row in [(0.0, 2), (-0.0, 3), (-0.0, 1), (1.0, 2)]:
+        plant.publish("T", [row])
+    for name in ("key", "group"):
+        assert events(plant, name, 3) == [f"+{name}", f"-{name}", f"+{name}"]
+
+
 def test_for_outlasts_a_restart(plant):
     plant.create_table("D", query="SELECT * FROM Q")
     for name in "QD":
@@ -221,6 +249,22 @@ def test_a_schedule_and_the_times_that_it_missed(plant):
     assert [each["Created"] for each in found] == [found[0]["Created"] + n * SECOND for n in range(len(found))]
     assert found[count]["Late"] and found[count]["Suppressed"] and found[count]["Payload"] is None
     assert found[0]["Message"] == "A 101.0" and not found[0]["Late"]
+
+
+def test_a_kill_amid_a_schedules_rows_repeats_none(plant):
+    plant.publish("Q", [(f"{number} {'x' * 1000}", 101) for number in range(10_000)])
+    plant.create_alert("tick", cron="*/2 * * * * *", query="SELECT * FROM Q")
+    mine = {"id": plant.alerts()[0]["id"]}
+    pid = status_of(plant, "alert/tick")["pid"]
+    with plant.follow("LVAlerts", symbols=[mine["id"]]) as alerts:
+        mine["at"] = wait_for(lambda: alerts.next(1)).to_dicts()[0]["Created"]
+        os.kill(pid, signal.SIGKILL)
+    rows = "FROM LVAlerts WHERE AlertRuleGUID = $id AND"
+    wait_for(lambda: len(plant.query(f"SELECT Number {rows} Event = 'raised' AND Created > $at LIMIT 1", mine)))
+    plant.stop_actor("alert/tick")
+    found = [each["Payload"] for each in plant.query(f"SELECT Payload {rows} Created = $at", mine)]
+    gaps = plant.query(f"SELECT Message {rows} Event = 'gap' AND Created > $at", mine)
+    assert len(set(found)) == len(found) and all(found) and len(gaps) == (len(found) < 10_000)
 
 
 def test_edits_suspension_and_disabling(plant):
