@@ -16,7 +16,7 @@ from tickplant.project.alerts.alerting import Alerting
 from tickplant.project.alerts.kinds import Action, kind_of, target_of
 from tickplant.project.alerts.tables import ALERTS, DELIVERIES, RAISED
 from tickplant.supervision.logs import without_secrets
-from tickplant.tuples.errors import DefinitionError, PositionError, RowError
+from tickplant.tuples.errors import DefinitionError, PositionError, QueryError, RowError
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 60.0
 _POLL_SECONDS = 0.1
@@ -114,7 +114,7 @@ class Record:
     def note(self, number: int, state: str, error: str | None, done: int | None = None) -> None:
         row = {"DeliveryID": self.id_of(number), "AlertID": f"{self._rule.identity}-{number}", "State": state}
         row |= {"AlertRuleName": self._rule.name, "AlertRuleGUID": self._rule.identity, "Action": self._slot.kind}
-        outcome = {"Attempts": self.attempts, "Error": error and without_secrets(error)[:1000]}
+        outcome = {"Attempts": self.attempts, "Error": error and error[:1000]}
         shown = {} if self._target is None else {"Target": without_secrets(self._target)[:1000]}
         if state != "retrying":
             self.done, self.attempts = done or number, 0
@@ -179,9 +179,10 @@ class _Lane(threading.Thread):
             try:
                 self.sender.send(alert, record.id_of(number))
             except Exception as error:
-                reason, left = str(error) or type(error).__name__, deadline - time_ns() / 1e9
+                # Masked before it is cut, or part of a secret would be left.
+                reason, left = without_secrets(str(error) or type(error).__name__), deadline - time_ns() / 1e9
                 self.trouble = f"a delivery by {self._slot.kind} failed: {reason[:300]}; see {DELIVERIES}"
-                if left <= 0 or isinstance(error, HopelessError | DefinitionError | RowError):
+                if left <= 0 or isinstance(error, HopelessError | DefinitionError | QueryError | RowError):
                     record.note(number, "failed", reason)
                     return True
                 record.note(number, "retrying", reason)

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ from tickplant.actors.alerts.rule import Row, Rule
 from tickplant.client.plant import Plant
 from tickplant.project.alerts.alerting import Alerting, arguments_for
 from tickplant.project.alerts.kinds import Action, kind_of
-from tickplant.project.alerts.templates import BoundQuery, Values, names_in, render, value_for
+from tickplant.project.alerts.templates import BoundQuery, Values, names_in, render, texts_in, value_for
 from tickplant.tuples.errors import Error
 from tickplant.tuples.rendering import as_json
 from tickplant.tuples.times import format_timestamp
@@ -49,7 +50,7 @@ class Sender:
                 os.killpg(process.pid, signal.SIGKILL)
 
     def _publish(self, alert: Row, delivery: str, values: Values) -> None:
-        row = dict(self.action["row"])
+        _require_row(alert, values, texts_in(row := dict(self.action["row"])))
         for name, given in row.items():
             if isinstance(given, str):
                 is_text = name in self.action["text_fields"]
@@ -59,6 +60,7 @@ class Sender:
 
     def _delete(self, alert: Row, delivery: str, values: Values) -> None:
         query = BoundQuery(self.action["delete"])
+        _require_row(alert, values, (template for template, _ in query.templates.values()))
         self._plant.delete_where(query.sql, query.parameters(values))
 
     def _webhook(self, alert: Row, delivery: str, values: Values) -> None:
@@ -70,7 +72,9 @@ class Sender:
         body = _as_document(alert, delivery) if own is None else _filled({"id": delivery} | own, values)
         headers = {"Content-Type": "application/json", "User-Agent": "tickplant", "Idempotency-Key": delivery}
         headers |= {name.title(): value for name, value in self.action["headers"].items()}
-        connection = (HTTPSConnection if url.scheme == "https" else HTTPConnection)(url.netloc, timeout=timeout)
+        connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
+        # The very host and port that were checked: given the two as one text, http.client splits it in its own way.
+        connection = connect(url.hostname or "", url.port or connect.default_port, timeout=timeout)
 
         def cut_off() -> None:
             with suppress(OSError, AttributeError):
@@ -95,8 +99,6 @@ class Sender:
             raise HopelessError(text) if status in _BAD_REQUESTS else Error(text)
 
     def _email(self, alert: Row, delivery: str, values: Values) -> None:
-        import smtplib
-        import ssl
         from email.message import EmailMessage
         from email.utils import formatdate
 
@@ -111,16 +113,7 @@ class Sender:
         details += f"\nRow: {alert['Payload']}" * (alert["Payload"] is not None)
         own = self.action["body"]
         mail.set_content(render(own, values) if own else render(_EMAIL, values) + details, cte="quoted-printable")
-        terms = {"local_hostname": socket.gethostname(), "timeout": server["timeout"]}
-        terms |= {"context": ssl.create_default_context()} if server["security"] == "tls" else {}
-        connect: Any = smtplib.SMTP_SSL if server["security"] == "tls" else smtplib.SMTP
-        with connect(server["host"], server["port"], **terms) as session:
-            if server["security"] == "starttls":
-                session.starttls(context=ssl.create_default_context())
-            if server["user"]:
-                session.login(server["user"], server["password"])
-            if refused := session.send_message(mail, server["from"], self.action["email"]):
-                raise HopelessError(f"the mail server refused {', '.join(refused)}, and took it for the others")
+        _send_mail(mail, self.action["email"], server)
 
     def _command(self, alert: Row, delivery: str, values: Values) -> None:
         command = self._alerting.command(self.action["command"])
@@ -152,6 +145,35 @@ class Sender:
                 skipped = errors.seek(max(errors.seek(0, os.SEEK_END) - 800, 0))
                 said = errors.read().decode(errors="replace").splitlines()[bool(skipped) :]
                 raise Error(": ".join([f"the command exited with {process.returncode}", *said[-1:]]))
+
+
+def _send_mail(mail: Any, recipients: list[str], server: dict[str, Any]) -> None:
+    import smtplib
+    import ssl
+
+    terms = {"local_hostname": socket.gethostname(), "timeout": server["timeout"]}
+    terms |= {"context": ssl.create_default_context()} if server["security"] == "tls" else {}
+    connect: Any = smtplib.SMTP_SSL if server["security"] == "tls" else smtplib.SMTP
+    try:
+        with connect(server["host"], server["port"], **terms) as session:
+            if server["security"] == "starttls":
+                session.starttls(context=ssl.create_default_context())
+            if server["user"]:
+                session.login(server["user"], server["password"])
+            if refused := session.send_message(mail, server["from"], recipients):
+                raise HopelessError(f"the mail server refused {', '.join(refused)}, and took it for the others")
+    except smtplib.SMTPResponseException as error:
+        said = error.smtp_error.decode(errors="replace") if isinstance(error.smtp_error, bytes) else error.smtp_error
+        is_this_mail = isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 500
+        raise (HopelessError if is_this_mail else Error)(f"the mail server answered {error.smtp_code} {said}") from None
+    except OSError as error:
+        raise Error(f"cannot send through {server['host']}:{server['port']}: {error}") from None
+
+
+def _require_row(alert: Row, values: Values, templates: Iterable[str]) -> None:
+    """Or nulls would stand in for its values, and change a table."""
+    if alert["Payload"] is None and any(name not in values for each in templates for name in names_in(each)):
+        raise HopelessError("it needs the alert's row, which was too large to record; select fewer columns")
 
 
 def _as_document(alert: Row, delivery: str) -> str:

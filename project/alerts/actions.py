@@ -105,7 +105,7 @@ def _check_email(action: dict[str, Any]) -> None:
             raise SettingError(f"{each!r:.100} is not an address such as desk@example.com", "email")
     action["email"] = list(listed)
     check_text("subject", action["subject"])
-    check_text("body", action["body"] or "")
+    check_text("body", "" if action["body"] is None else action["body"])
 
 
 def _check_publish(action: dict[str, Any]) -> None:

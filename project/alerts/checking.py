@@ -81,6 +81,8 @@ def _check_cell(given: Any, values: Values, field: Field) -> None:
         if field.type != STRING and not fits(found := value_for(given, values).type, field.type):
             raise DefinitionError(f"{given} is {found}, but {field.name} is {field.type}; cast it in the query")
         return
+    if any(map(names_in, texts_in(given))):
+        raise DefinitionError(f"a template cannot stand inside a list or a block; give {field.name} one whole column")
     try:
         to_cell(given, field.type)
     except ValueError as error:

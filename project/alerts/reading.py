@@ -116,6 +116,8 @@ def _mail(settings: dict[str, Any]) -> dict[str, Any]:
         check_text(setting, text)
     if not mail["host"] or not ADDRESS.fullmatch(mail["from"]):
         raise DefinitionError('mail needs a host, and an address to send from, such as from = "plant@example.com"')
+    if not (mail["user"] + mail["password"]).isascii():
+        raise DefinitionError("mail can log in only with a user and a password in ASCII; choose others")
     is_local = mail["host"] in ("localhost", "127.0.0.1", "::1")
     if (security := str(settings.get("security", "none" if is_local else "starttls")).lower()) not in _PORTS:
         raise DefinitionError(f"security is one of: {', '.join(_PORTS)}")

@@ -37,7 +37,7 @@ def status_row(plant, rule):
 
 
 @contextmanager
-def webhook_receiver():
+def webhook_receiver(tls=None):
     """It answers each path with its status in `.answers`, or else 200. With None there, it never answers."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -56,6 +56,7 @@ def webhook_receiver():
             pass
 
     server, closing = ThreadingHTTPServer(("127.0.0.1", 0), Handler), threading.Event()
+    server.socket = tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
     server.requests, server.answers, server.host = [], {}, f"127.0.0.1:{server.server_port}"
     server.url = f"http://{server.host}"
     server.bodies = lambda path: [json.loads(each["text"]) for each in server.requests if each["path"] == path]

@@ -3,6 +3,7 @@
 import email
 import email.policy
 import json
+import re
 import socket
 import sys
 from decimal import Decimal
@@ -24,6 +25,7 @@ alerting {
   commands.note { args = ["PYTHON", "note.py", "$symbol", "--price=$price"] }
   commands.hang { args = ["sh", "-c", "sleep 60 & echo $! > pid; wait"], timeout = 500ms }
   commands.tell { args = ["PYTHON", "-c", "import sys; sys.exit('bad key ' + sys.argv[1])", ${file:key.txt}] }
+  commands.ramble { args = ["PYTHON", "-c", "import sys; sys.exit(sys.argv[1] * 60)", ${file:key.txt}] }
 }
 """
 NOTE = """
@@ -148,6 +150,37 @@ def test_a_command_that_hangs_or_fails(plant, site):
     errors = {each["Target"]: each["Error"] for each in await_deliveries(plant, "high", 2, "failed")}
     assert errors == {"hang": "the command was ended after 0.5 s", "tell": "the command exited with 1: bad key ***"}
     wait_for(lambda: is_gone(int((site.folder / "pid").read_text())))
+
+
+def test_no_part_of_a_secret_is_left_where_an_error_is_cut(plant):
+    plant.create_alert("high", **HIGH, actions=[{"command": "ramble"}])
+    plant.publish("Q", [("A", 101)])
+    error = wait_for(lambda: status_of(plant, "alert/high")["error"])
+    assert re.search(r"exited with 1: \*+; see", error), error
+
+
+def test_a_value_that_a_delete_cannot_take_holds_up_no_other(plant):
+    plant.create_table("Orders", "at timestamp", key="at")
+    plant.publish("Orders", [(1,)])
+    plant.create_alert("high", **HIGH, actions=[{"delete": "SELECT * FROM Orders WHERE at < $symbol"}])
+    plant.publish("Q", [("never", 101), ("2020-01-01", 101)])
+    assert "'never' is not" in await_deliveries(plant, "high", 1, "failed")[0]["Error"]
+    assert await_deliveries(plant, "high", 1) and len(plant.query("SELECT * FROM Orders")) == 0
+
+
+def test_a_row_too_large_to_record_is_not_taken_for_nulls(plant):
+    plant.create_table("Last", "id int, price decimal(2)", key="id")
+    plant.publish("Last", [(1, 5)])
+    actions = [
+        {"publish": "Last", "row": {"id": 1, "price": "$price"}},
+        {"delete": "SELECT * FROM Last WHERE price > coalesce($price, 0)"},
+        {"publish": "Last", "row": {"id": 2}},
+    ]
+    plant.create_alert("high", **HIGH, actions=actions)
+    plant.publish("Q", [("x" * (1 << 20), 101)])
+    assert all("too large" in each["Error"] for each in await_deliveries(plant, "high", 2, "failed"))
+    await_deliveries(plant, "high", 1)
+    assert plant.query("SELECT * FROM Last").to_dicts() == [{"id": 1, "price": 5}, {"id": 2, "price": None}]
 
 
 def test_publishing_and_deleting_bind_values_as_data(plant):

@@ -41,6 +41,8 @@ REFUSED = [
     ({"actions": [{"command": "echo"}]}, "has no command 'echo'"),
     ({"actions": [{"email": "desk@example.com"}]}, "no mail server"),
     ({"actions": [{"email": "$symbol"}]}, "not an address"),
+    ({"actions": [{"email": "desk@example.com", "body": b""}]}, "body is text"),
+    ({"actions": [{"publish": "Log", "row": {"symbol": "x", "tags": ["$symbol"]}}]}, "inside a list"),
     ({"actions": [{"publish": "Q"}]}, "set itself off"),
     ({"actions": [{"publish": "LVAlerts"}]}, "can only be read"),
     ({"actions": [{"publish": "Log", "row": {"price": 1}}]}, "lacks symbol"),
@@ -68,7 +70,7 @@ def test_the_systems_tables_come_when_they_are_named(plant):
 
 
 def test_what_is_refused_says_why_and_leaves_nothing(plant):
-    plant.create_table("Log", "symbol string, price double", key="symbol")
+    plant.create_table("Log", "symbol string, price double, tags list(string)", key="symbol")
     for settings, reason in REFUSED:
         with pytest.raises(tickplant.DefinitionError, match=re.escape(reason)):
             plant.create_alert("bad", **{"query": HIGH} | settings)
