@@ -24,7 +24,8 @@ export class Grid {
       // The newer themes write style elements, which the Content-Security-Policy forbids.
       theme: "legacy",
       rowModelType: "infinite",
-      datasource: { getRows: (asked) => asked.successCallback(Array(asked.endRow - asked.startRow).fill({}), this.#total) },
+      // Its rows stay without data. Given any, it would build each of them a second time.
+      datasource: { getRows: (asked) => asked.successCallback([], this.#total) },
       maxBlocksInCache: 8,
       infiniteInitialRowCount: 1,
       rowHeight: ROW_HEIGHT,
@@ -146,7 +147,7 @@ export class Grid {
         return this.content;
       }
       refresh() {
-        return false;
+        return true;
       }
       destroy() {
         grid.#cells.delete(this);
