@@ -5,6 +5,9 @@ FOLDERS := api actors client examples/demo node project query storage supervisio
 BUILD_INPUTS := setup.cfg setup.py $(shell find $(FOLDERS) -name '*.pyx' -o -name '*.pxd' -o -type d ! -name __pycache__)
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --config-settings editable_mode=strict
 
+# Tests start hundreds of interpreters, each of which would otherwise compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench clean
 
 demo: .venv/has-base

@@ -24,6 +24,8 @@ def read_bytes(path: Path) -> bytes:
             content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise FileError(f"it cannot be read: {error.strerror}", path) from None
+    except ValueError:
+        raise FileError("no file can have this name", path) from None
     if len(content) > MAX_FILE_BYTES:
         raise FileError(f"a project's file has at most {MAX_FILE_BYTES >> 20} MiB", path)
     return content

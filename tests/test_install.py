@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import urllib.request
 from contextlib import contextmanager
 
 import duckdb
@@ -43,7 +44,10 @@ def node(command, folder):
     arguments = [command, "run", "--data", "data", "--port", "0"]
     with subprocess.Popen(arguments, cwd=folder, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield process.stdout.readline().split()[1]
+            _, url, page = process.stdout.readline().split()
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(page) as answer:
+                assert b"<title>" in answer.read()
+            yield url
         finally:
             process.terminate()
 
@@ -61,6 +65,8 @@ def test_an_install_loads_real_ticks_and_agrees_with_duckdb_through_a_restart(tm
     shutil.rmtree(source)
 
     command = tmp_path / "venv/bin/tickplant"
+    if way == "sdist":
+        assert "EURUSD" in run(command, "demo", "--duration", 0, folder=tmp_path)
     expected = duckdb.connect().execute(f"WITH Ticks AS (FROM read_csv(?)) {SUMMARY}", [str(ticks)]).fetchall()
     for is_restart in (False, True):
         with node(command, tmp_path) as url:

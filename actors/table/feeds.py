@@ -9,7 +9,7 @@ from tickplant.query.changes import COMPLETE, Piece, Place
 from tickplant.query.layout import Layout, Relation
 from tickplant.transport.follower import Follower
 from tickplant.transport.link import Link
-from tickplant.tuples.errors import NotFoundError, ReconnectError
+from tickplant.tuples.errors import ReconnectError
 from tickplant.tuples.position import Position
 from tickplant.tuples.schema import Schema, field_objections
 
@@ -40,7 +40,7 @@ class Feed:
 
     def _check(self, identity: str) -> None:
         if identity != self.identity:
-            raise NotFoundError(f"{self.link.target} has been dropped")
+            raise ReconnectError(f"{self.link.target} has been made anew")
 
 
 class StreamFeed(Feed):

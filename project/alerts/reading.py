@@ -31,10 +31,11 @@ def read_rule_files(paths: list[Path], project: Project) -> None:
     named = set()
     for definition in project.of_kind("alert"):
         if "file" in definition.settings:
-            named.add((path := project.folder / str(definition.settings.pop("file"))).resolve())
+            path = project.folder / str(definition.settings.pop("file"))
             if (settings := _read(path, project)) is None:
                 del project.definitions[definition.actor]
                 continue
+            named.add(path.resolve())
             definition.places |= {(each,): Place(path) for each in settings if each not in definition.settings}
             definition.settings = settings | definition.settings
     for path in [each for each in paths if each.name.lower().startswith("alert-rule") and each.resolve() not in named]:
