@@ -46,7 +46,7 @@ class Initiator:
         self._connection = adapter.open(
             settings.host, settings.port, self._on_bytes, tls=settings.tls_context(), on_lost=self.session.end
         )
-        adapter.every(_TICK_SECONDS, lambda: self.session.tick(time()))
+        adapter.every(_TICK_SECONDS, self._tick)
         self.session.start(time())
 
     def send(self, kind: str, fields: Fields) -> int:
@@ -76,6 +76,7 @@ class Initiator:
 
     def on_gap(self, first: int, last: int, reason: str) -> None:
         reason = f"messages {first} to {last} are missing: {reason}"
+        self._keep_numbers()
         self._adapter.record_gap(reason, first_id=first, last_id=last)
         self._on_gap(reason)
 
@@ -87,7 +88,13 @@ class Initiator:
 
     def _on_bytes(self, data: bytes) -> None:
         self._keep_numbers()
-        self.session.receive(data, time())
+        # Closing a gap delivers all that was held behind it, which can take seconds.
+        with self._adapter.busy():
+            self.session.receive(data, time())
+
+    def _tick(self) -> None:
+        with self._adapter.busy():
+            self.session.tick(time())
 
     def _keep_numbers(self) -> None:
         if self._port:

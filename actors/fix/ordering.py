@@ -8,7 +8,7 @@ from collections.abc import Callable
 from tickplant.actors.fix.message import Message
 
 MAX_HELD = 50_000
-MAX_HELD_BYTES = 32 << 20
+MAX_HELD_BYTES = 16 << 20
 RESEND_SECONDS = 3.0
 RESEND_TRIES = 2
 _FILLED = "the other end sent a gap fill in their place"
