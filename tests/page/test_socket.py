@@ -111,21 +111,27 @@ def test_a_socket_has_only_so_many_queries(plant):
 
 OPEN = {"do": "open", "id": 1, "sql": "SELECT * FROM LVTables", "params": {}} | WHOLE
 BAD = {
-    "text": ("hello", 4400),
-    "bytes": (b"\xff", 4400),
-    "nested": ("[" * 100_000, 4400),
-    "start": (json.dumps(OPEN | {"start": -1}), 4400),
-    "sort": (json.dumps(OPEN | {"sort": [[{}, True]]}), 4400),
-    "params": (json.dumps(OPEN | {"params": {"a": []}}), 4400),
-    "large": (" " * (1 + (1 << 20)), 1009),
+    "text": "hello",
+    "bytes": b"\xff",
+    "nested": "[" * 100_000,
+    "start": json.dumps(OPEN | {"start": -1}),
+    "sort": json.dumps(OPEN | {"sort": [[{}, True]]}),
+    "params": json.dumps(OPEN | {"params": {"a": []}}),
 }
 
 
 @pytest.mark.parametrize("name", BAD)
 def test_a_message_that_the_page_would_not_send_closes_the_socket(plant, name):
     with client_of(plant) as client:
-        client.socket.send(BAD[name][0])
-        assert close_code(client) == BAD[name][1]
+        client.socket.send(BAD[name])
+        assert close_code(client) == 4400
+
+
+def test_a_message_that_is_too_large_closes_the_socket(plant):
+    # The gateway hangs up on seeing the length, so the sending may fail, and the code may be lost.
+    with client_of(plant) as client, pytest.raises(ConnectionClosed):
+        client.send("ping", padding=" " * (1 << 20))
+        client.take()
 
 
 def test_a_result_that_does_not_fit_is_refused(plant, monkeypatch):
