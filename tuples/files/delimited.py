@@ -17,11 +17,13 @@ from tickplant.tuples.files.layout import Layout, Record, find_layout, records
 from tickplant.tuples.files.source import NOT_UTF8, Source, is_utf8
 from tickplant.tuples.limits import MAX_FIELDS, MAX_ROW_BYTES
 
-_HEAD_LINES = 200
+HEAD_LINES = 200
 _HEAD_BYTES = 1 << 20
 # Room for the largest row in base64.
 _MAX_LINE_BYTES = MAX_ROW_BYTES * 3 // 2
 _MAX_REJECTS = 1000
+BAD_QUOTE = "a quote is not closed, or has text after it; correct it"
+TOTALS = "it is a row of totals; remove it"
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _READ = f"""FROM read_csv($path, auto_detect = false, header = false, compression = 'none', columns = $columns,
     delim = $separator, quote = '"', escape = '"', new_line = $line_end, skip = $skip, parallel = $parallel,
@@ -41,7 +43,7 @@ class _CsvFile:
     def __init__(self, source: Source, names: list[str], spool: IO[bytes], progress: Progress) -> None:
         self._source, self._spool, self._progress = source, spool, progress
         with source.lines() as lines:
-            self._head = lines.readlines(_HEAD_BYTES)[:_HEAD_LINES]
+            self._head = lines.readlines(_HEAD_BYTES)[:HEAD_LINES]
             self._head += islice(lines, max(3 - len(self._head), 0))
         for number, line in enumerate(self._head, 1):
             if not is_utf8(line) or (number == 1 and "\0" in line):
@@ -49,8 +51,8 @@ class _CsvFile:
         if (layout := find_layout(self._head, names)) is None:
             raise RowError(
                 f"{source.name} is empty"
-                if len(self._head) < _HEAD_LINES
-                else f"{source.name} begins with {_HEAD_LINES} empty lines; remove them"
+                if len(self._head) < HEAD_LINES
+                else f"{source.name} begins with {HEAD_LINES} empty lines; remove them"
             )
         if layout.width > MAX_FIELDS:
             raise RowError(f"{source.name} has {layout.width:,} columns, and the limit is {MAX_FIELDS:,}")
@@ -69,7 +71,8 @@ class _CsvFile:
             except duckdb.Error as error:
                 self._find_fault()
                 raise RowError(f"cannot read {self._source.name}: {str(error).splitlines()[0]}") from None
-        self._refuse_totals(columns)
+        if (row := row_of_totals(columns)) is not None:
+            raise RowError(f"{self._source.name}, {self._place(row)}: {TOTALS}")
         return Sheet(columns, self._place, layout.header is not None, layout.separator, self._protects)
 
     def _split(self, line_end: str, is_parallel: bool) -> list[Cells]:
@@ -89,7 +92,7 @@ class _CsvFile:
             for batch in engine.batches(database, _READ, parameters, rows_per_piece(layout.width)):
                 done += batch.nbytes - 3 * batch.num_rows * layout.width
                 self._progress("Reading", done / self._source.size)
-                if (batch := _without_empty_rows(batch)).num_rows:
+                if (batch := without_empty_rows(batch)).num_rows:
                     for cells, piece in zip(columns, batch.columns, strict=True):
                         cells.append(piece)
             rejects = database.sql("SELECT line, csv_line, error_type FROM reject_errors ORDER BY line").fetchall()
@@ -128,26 +131,9 @@ class _CsvFile:
                     if not is_utf8("".join(cells)):
                         raise self._fault(row.first_line, NOT_UTF8)
                     if len(cells) != layout.width and row.filled and not row.used <= layout.width < len(cells):
-                        raise self._fault(row.first_line, self._wrong_width(len(cells)))
+                        raise self._fault(row.first_line, wrong_width(layout, len(cells)))
             except csv.Error:
-                raise self._fault(last + 1, "a quote is not closed, or has text after it; correct it") from None
-
-    def _wrong_width(self, count: int) -> str:
-        others = "the other rows have" if self._layout.header is None else "the header has"
-        advice = "correct or remove it"
-        if count > self._layout.width:
-            advice = f"put quotes round a value that has {self._layout.separator!r} in it, or remove the line"
-        return f"it has {count} value{'s' * (count != 1)}, and {others} {self._layout.width}; {advice}"
-
-    def _refuse_totals(self, columns: list[Cells]) -> None:
-        """Under a column of symbols, nothing else would stop a row of totals from becoming a trade."""
-        if not columns[0].extents:
-            return
-        word, *rest = ((cells[-1][-1].as_py() or "").strip() for cells in columns)
-        if _TOTAL.fullmatch(word) and ("" in rest or not word.isupper()):
-            found = columns[0].first(re.escape(word))
-            if found and found.row == sum(map(len, columns[0])) - 1:
-                raise RowError(f"{self._source.name}, {self._place(found.row)}: it is a row of totals; remove it")
+                raise self._fault(last + 1, BAD_QUOTE) from None
 
     def _protects(self, text: str) -> bool:
         if self._layout.quotes_everything:
@@ -163,7 +149,27 @@ class _CsvFile:
         return RowError(f"{self._source.name}, line {line}: {reason}")
 
 
-def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
+def wrong_width(layout: Layout, count: int) -> str:
+    others = "the other rows have" if layout.header is None else "the header has"
+    advice = "correct or remove it"
+    if count > layout.width:
+        advice = f"put quotes round a value that has {layout.separator!r} in it, or remove the line"
+    return f"it has {count} value{'s' * (count != 1)}, and {others} {layout.width}; {advice}"
+
+
+def row_of_totals(columns: list[Cells]) -> int | None:
+    """Under a column of symbols, nothing else would stop a row of totals from becoming a trade."""
+    if not columns[0].extents:
+        return None
+    word, *rest = ((cells[-1][-1].as_py() or "").strip() for cells in columns)
+    if _TOTAL.fullmatch(word) and ("" in rest or not word.isupper()):
+        found = columns[0].first(re.escape(word))
+        if found and found.row == sum(map(len, columns[0])) - 1:
+            return found.row
+    return None
+
+
+def without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     is_empty = True
     for piece in batch.columns:
         is_empty &= flags(pc.equal(pc.binary_length(pc.utf8_trim_whitespace(piece)).fill_null(0), 0))

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from itertools import chain, islice
 from typing import IO, Any
@@ -31,13 +31,21 @@ _decode = json.JSONDecoder(parse_float=_Number, parse_int=_Number, parse_constan
 
 def is_jsonl(source: Source) -> bool:
     with source.lines() as text:
-        start = "".join(text.read(4096).split())
-    return start.startswith(('{"', '[{"', "{}")) or source.name.lower().removesuffix(".gz").endswith(
+        return begins_as_jsonl(text.read(4096), source.name)
+
+
+def begins_as_jsonl(start: str, name: str) -> bool:
+    return "".join(start.split()).startswith(('{"', '[{"', "{}")) or name.lower().removesuffix(".gz").endswith(
         (".jsonl", ".ndjson", ".json")
     )
 
 
 def read_jsonl(source: Source, spool: IO[bytes], progress: Progress) -> Sheet:
+    columns = split_objects(_pieces(source, progress), source.name, spool)
+    return Sheet(columns, lambda row: f"line {next(islice(_lines(source), row, None))[0]}")
+
+
+def split_objects(pieces: Iterable[list[dict[str, Any]]], file_name: str, spool: IO[bytes]) -> list[Cells]:
     columns: dict[str, Cells] = {}
     kinds: dict[str, set[type]] = {}
     sizes: list[int] = []
@@ -47,11 +55,11 @@ def read_jsonl(source: Source, spool: IO[bytes], progress: Progress) -> Sheet:
         cells.append(texts)
         cells.omitted.append(pa.array(is_omitted, pa.bool_()))
 
-    for rows in _pieces(source, progress):
+    for rows in pieces:
         for name in dict.fromkeys(chain.from_iterable(rows)):
             if name not in columns:
                 if len(columns) == MAX_FIELDS:
-                    raise RowError(f"{source.name} has more than {MAX_FIELDS:,} different keys, which is the limit")
+                    raise RowError(f"{file_name} has more than {MAX_FIELDS:,} different keys, which is the limit")
                 columns[name], kinds[name] = Cells(spool, name, Origin.JSON_STRINGS), set()
                 columns[name].omitted = Cells(spool, name, Origin.TYPED)
                 for size in sizes:
@@ -64,11 +72,11 @@ def read_jsonl(source: Source, spool: IO[bytes], progress: Progress) -> Sheet:
             append(cells, pa.array(values, pa.string()), [name not in row for row in rows])
         sizes.append(len(rows))
     if not columns:
-        raise RowError(f"{source.name} is empty")
+        raise RowError(f"{file_name} is empty")
     for name, cells in columns.items():
         if kinds[name] & {list, dict, bool, _Number}:
             cells.origin = Origin.JSON_NESTED if kinds[name] & {list, dict} else Origin.JSON_SCALARS
-    return Sheet(list(columns.values()), lambda row: f"line {next(islice(_lines(source), row, None))[0]}")
+    return list(columns.values())
 
 
 def nested_type(cells: Cells) -> Type:
@@ -116,7 +124,7 @@ def _pieces(source: Source, progress: Progress) -> Iterator[list[dict[str, Any]]
     done = cut_at = 0
     for number, line in _lines(source):
         try:
-            rows.append(_parse(line))
+            rows.append(parse_object(line))
         except (ValueError, RecursionError) as error:
             raise RowError(f"{source.name}, line {number}: {error}") from None
         done += len(line)
@@ -128,7 +136,7 @@ def _pieces(source: Source, progress: Progress) -> Iterator[list[dict[str, Any]]
         yield rows
 
 
-def _parse(line: str) -> dict[str, Any]:
+def parse_object(line: str) -> dict[str, Any]:
     if not is_utf8(line) or "\0" in line:
         raise ValueError(NOT_UTF8)
     advice = "JSON Lines has one whole object on each line, as `jq -c '.[]'` makes of an array"

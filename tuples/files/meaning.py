@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from tickplant.tuples.arrow import type_of
 from tickplant.tuples.errors import DefinitionError
-from tickplant.tuples.files import engine, formats, formulas, jsonl, numbers, stamps
+from tickplant.tuples.files import formats, formulas, jsonl, numbers, stamps
 from tickplant.tuples.files.cells import (
     NOT_AVAILABLE,
     Cells,
@@ -104,8 +104,7 @@ class Meaning:
             if _is_temporal(cells):
                 return stamps.localize(cells, zone)
             format_ = self._format if self._takes_format(cells) else None
-            with engine.connect() as database:
-                return stamps.TimeReader(as_text(cells), format_, zone, database).read()
+            return stamps.TimeReader(as_text(cells), format_, zone).read()
         if type_.kind is Kind.STRING:
             return self._read_texts(cells) if cells.origin is Origin.CSV else as_text(cells)
         if not _is_text(cells):

@@ -113,14 +113,14 @@ def read(source: Source, settings: Settings, target: Target | None, stack: ExitS
         sheet = read_csv(source, settings.columns, spool, progress)
     source.check_unchanged()
     try:
-        contents = _understand(sheet, settings, target, progress)
-        contents.check()
+        contents = understand(sheet, settings, target, progress)
     except Misfit as misfit:
         raise RowError(f"{source.name}, {sheet.place(misfit.row)}, column {misfit.column!r}: {misfit.reason}") from None
     return contents
 
 
-def _understand(sheet: Sheet, settings: Settings, target: Target | None, progress: Progress) -> Contents:
+def understand(sheet: Sheet, settings: Settings, target: Target | None, progress: Progress) -> Contents:
+    """Raises Misfit for a bad row."""
     planned = plan(sheet, settings, target)
     columns, found = {}, []
     meaning = Meaning(sheet, planned.types, planned.time, settings)
@@ -139,7 +139,7 @@ def _understand(sheet: Sheet, settings: Settings, target: Target | None, progres
         columns[PREDICATE.name] = columns[PREDICATE.name].map(present)
     # A delete may have no time, and means what it does only among the rows around it.
     has_deletes = DELETE.name in controls and any(piece.true_count for piece in columns[DELETE.name])
-    return Contents(
+    contents = Contents(
         fields,
         planned.key,
         time,
@@ -147,6 +147,8 @@ def _understand(sheet: Sheet, settings: Settings, target: Target | None, progres
         columns,
         [len(piece) for piece in columns[found[0].name]],
     )
+    contents.check()
+    return contents
 
 
 def _is_newest_first(times: Cells) -> bool:

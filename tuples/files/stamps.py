@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tickplant.tuples.errors import DefinitionError
-from tickplant.tuples.files import formats
+from tickplant.tuples.files import engine, formats
 from tickplant.tuples.files.cells import (
     DIGITS,
     Cells,
@@ -69,10 +69,8 @@ def localize(cells: Cells, zone: ZoneInfo | None) -> Cells:
 class TimeReader:
     """Reads one column of texts. Without a format, each text must show its own."""
 
-    def __init__(
-        self, cells: Cells, format_: str | None, zone: ZoneInfo | None, database: duckdb.DuckDBPyConnection
-    ) -> None:
-        self._cells, self._format, self._zone, self._database = cells, format_, zone, database
+    def __init__(self, cells: Cells, format_: str | None, zone: ZoneInfo | None) -> None:
+        self._cells, self._format, self._zone = cells, format_, zone
 
     def read(self) -> Cells:
         sample, format_ = self._cells.sample, self._format
@@ -146,7 +144,8 @@ class TimeReader:
             "try_strptime", duckdb.ColumnExpression("text"), duckdb.ConstantExpression(format_)
         )
         try:
-            parsed = self._database.from_arrow(pa.table({"text": texts})).project(call).to_arrow_table().column(0)
+            with engine.borrow() as database:
+                parsed = database.from_arrow(pa.table({"text": texts})).project(call).to_arrow_table().column(0)
         except duckdb.InvalidInputException as error:
             raise DefinitionError(f"--time-format cannot be used: {error}") from None
         refuse(flags(parsed.combine_chunks().is_null()), texts, "is not a time that exists in the years 1678 to 2261")
