@@ -16,6 +16,7 @@ from benchmarks import (
     perspective_peer,
     projects,
     supervision,
+    websocket,
 )
 from benchmarks.workload import W4, W
 
@@ -80,6 +81,7 @@ BENCHMARKS: dict[str, Callable[[int, float], None]] = {
     "projects": projects.run,
     "gateway": gateway.run,
     "load": load.run,
+    "websocket": websocket.run,
     "fix": fix.run,
     "page": page.run,
     "long-run": long_run.run,

@@ -61,7 +61,8 @@ class Adapter(Actor):
         root = logging.getLogger()
         root.setLevel(min(root.level, LEVELS[kwargs["log_level"]]))
         self.__fields = {port: parse_fields(fields) for port, (_, fields) in ports.items()}
-        self.__harness = Harness(self, {port: stream for port, (stream, _) in ports.items()})
+        self.__streams: dict[str, str] = {port: stream for port, (stream, _) in ports.items()}
+        self.__harness = Harness(self, self.__streams)
         self.__message: Any = None
 
     @classmethod
@@ -136,6 +137,10 @@ class Adapter(Actor):
     def fields(self, port: str) -> tuple[Field, ...]:
         """Of its stream. Each has a `name` and a `type`."""
         return self.__fields[port]
+
+    def _describe(self, port: str) -> Any:
+        """The definition of its stream."""
+        return self.plant.describe(f"stream/{self.__streams[port]}")
 
     def connected(self) -> None:
         self.__harness.note_connected()

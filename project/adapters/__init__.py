@@ -2,6 +2,8 @@
 
 # By type. A simulation has no ports, and is not among them.
 ADAPTERS: dict[str, str] = {
+    "file": "tickplant.actors.tailing.actor:FileAdapter",
     "fix": "tickplant.actors.fix.adapter:FixAdapter",
     "fx": "tickplant.actors.fx.adapter:FxAdapter",
+    "websocket": "tickplant.actors.websocket.actor:WebSocketAdapter",
 }

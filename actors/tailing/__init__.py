@@ -1,0 +1,1 @@
+"""The adapter that follows a growing file of CSV or JSON Lines."""

@@ -1,0 +1,1 @@
+"""The adapter for feeds of JSON over a WebSocket."""

@@ -1,0 +1,60 @@
+"""The last id of each symbol, by which repeats are dropped and gaps are seen."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tickplant.tuples.errors import DamageError
+
+_VERSION = 1
+# They are stored with every batch, as its cursor.
+_MAX_BYTES = 60_000
+_BYTES_PER_ID = 12
+# No feed repeats so many trades. Were such ids dropped, a venue that numbers afresh would never be heard again.
+_MAX_REPEATED = 100_000
+
+
+class Ids:
+    def __init__(self, port: str, is_consecutive: bool, saved: Any, record_gap: Callable[..., None]) -> None:
+        if saved and saved[0] > _VERSION:
+            raise DamageError(f"the ids of {port} were stored by a later version of tickplant; upgrade")
+        self._port, self._is_consecutive, self._record_gap = port, is_consecutive, record_gap
+        self._last: dict[str, int] = dict(saved[1]) if saved else {}
+        self._bytes = sum(map(_weight, self._last))
+        self._has_forgotten = False
+
+    def cursor(self) -> list[Any]:
+        return [_VERSION, self._last]
+
+    def repeats(self, symbols: Iterable[str | None], ids: list[int]) -> set[int]:
+        """Takes note of the others."""
+        lasts, found = self._last, set()
+        for at, (given, id_) in enumerate(zip(symbols, ids, strict=False)):
+            last = lasts.get(symbol := given or "")
+            if last is None:
+                lasts[symbol] = id_
+                self._make_room(symbol)
+                continue
+            if id_ <= last:
+                if not self._is_consecutive or last - id_ <= _MAX_REPEATED:
+                    found.add(at)
+                    continue
+                self._record_gap(f"{self._port}: the ids of {symbol} began again, at {id_} after {last}", symbol=given)
+            elif self._is_consecutive and id_ > last + 1:
+                reason = f"{self._port} lacks the ids {last + 1} to {id_ - 1}{f' of {symbol}' * bool(symbol)}"
+                rows = min(id_ - last - 1, 2**63 - 1)
+                self._record_gap(reason, symbol=given, first_id=last + 1, last_id=id_ - 1, rows=rows)
+            lasts[symbol] = id_
+        return found
+
+    def _make_room(self, symbol: str) -> None:
+        self._bytes += _weight(symbol)
+        while self._bytes > _MAX_BYTES:
+            del self._last[oldest := next(iter(self._last))]
+            self._bytes -= _weight(oldest)
+            if not self._has_forgotten:
+                self._has_forgotten = True
+                self._record_gap(f"{self._port} has too many symbols to check all their ids; share them among adapters")
+
+
+def _weight(symbol: str) -> int:
+    return len(symbol.encode()) + _BYTES_PER_ID
