@@ -13,6 +13,7 @@ from tickplant.actors.gateway import limits
 from tickplant.actors.gateway.app import build_app
 from tickplant.actors.gateway.caller import Services
 from tickplant.actors.gateway.hub import Hub
+from tickplant.actors.gateway.idlers import Idlers
 from tickplant.actors.gateway.logins import Logins
 from tickplant.client.aio import AsyncPlant
 from tickplant.client.plant import Plant
@@ -22,6 +23,7 @@ from tickplant.supervision.messages import Report
 from tickplant.tuples.errors import ActorError
 
 _BEAT_SECONDS = 0.1
+_SWEEP_SECONDS = 1
 _HUNG_SECONDS = 30
 _FINISH_SECONDS = 3
 
@@ -89,9 +91,12 @@ class GatewayActor(ProcessActor):
 
     async def _serve(self) -> None:
         serving = asyncio.create_task(self._server.serve([self._listener]))
+        idlers, swept_at = Idlers(), monotonic()
         while not serving.done() and not self._server.should_exit:
             self._beat_at = monotonic()
             self._services.hub.trim()
+            if self._beat_at - swept_at > _SWEEP_SECONDS:
+                idlers.sweep(self._server.server_state.connections, swept_at := self._beat_at)
             await asyncio.wait([serving], timeout=_BEAT_SECONDS)
         self._services.hub.close()
         await asyncio.wait([serving], timeout=_FINISH_SECONDS - 1)

@@ -12,7 +12,7 @@ from tickplant.actors.gateway.caller import Caller, caller_of, names_read_by
 from tickplant.actors.gateway.refusals import RequestError
 from tickplant.actors.gateway.writing import stream_to_write
 from tickplant.project.access import EVERY_TABLE, Right, User
-from tickplant.project.alerts.kinds import MASK, Action, kind_of
+from tickplant.project.alerts.kinds import Action, kind_of
 from tickplant.project.alerts.spec import AlertSpec, alert_spec
 from tickplant.project.alerts.templates import BoundQuery
 from tickplant.query.parsed import select_of
@@ -72,8 +72,6 @@ async def _check_rights(spec: AlertSpec, caller: Caller) -> None:
                 await stream_to_write(caller, Right.DELETE, name)
         else:
             caller.require(Right.ADMIN)
-        if action.get("webhook", "").endswith(MASK) or MASK in action.get("headers", {}).values():
-            raise RequestError(400, f"a webhook's secrets are shown as {MASK}; give them again")
 
 
 async def _rules(caller: Caller) -> dict[str, Rule | None]:

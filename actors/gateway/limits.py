@@ -13,7 +13,7 @@ MAX_BODY_BYTES = 16 << 20
 MAX_SMALL_BODY_BYTES = 1 << 20
 # What waits for all slow readers of live queries together, and as much again for those of snapshots.
 MAX_HELD_BYTES = 512 << 20
-# For a request's turn, for its body, and for a reader of a snapshot to take the next page.
+# For a request's turn, for its headers, for its body, and for a reader of a snapshot to take the next page.
 PATIENCE_SECONDS = 30.0
 
 # One step of encoding, after which others have their turn.

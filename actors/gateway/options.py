@@ -20,6 +20,8 @@ class Options:
             values.setdefault(name, []).append(value)
         for name, listed in values.items():
             if name.startswith("$") and "query" in known:
+                if "query" not in values:
+                    raise RequestError(400, f"{name[:100]} filters nothing by itself; give a query that uses it")
                 self.params[name[1:]] = Untyped(listed[0]) if len(listed) == 1 else list(map(Untyped, listed))
             elif name not in known:
                 hint = suggest(name[:100], [*known, "$NAME"]) if known else ""

@@ -10,6 +10,7 @@ from tickplant.actors.gateway.feed import Feed
 from tickplant.query.kernel.delta import Delta
 from tickplant.query.kernel.store import Store
 from tickplant.query.layout import Layout
+from tickplant.tuples.encoding import weigh
 
 # With this many events waiting, further changes are netted.
 _MAX_WAITING = 8
@@ -96,10 +97,12 @@ class Backlog:
         types = [field.type for field in layout.fields]
         # Of the keys that have changed: those that the reader has, and those that the result has now.
         self._had, self._now = Store(types, layout.key), Store(types, layout.key)
+        # A store does not count its texts. Those of the present result are the feed's, but older ones are kept here.
+        self._had_bytes = 0
 
     @property
     def bytes_held(self) -> int:
-        return self._had.bytes_held + self._now.bytes_held
+        return max(self._had.bytes_held, self._had_bytes) + self._now.bytes_held
 
     def add(self, event: Event) -> None:
         if not event.columns:
@@ -107,7 +110,8 @@ class Backlog:
         self._now.replace(event.columns)
         first_changed = self._now.commit().inserted()
         if event.kind != "add" and first_changed.size:
-            self._had.replace(first_changed.batch())
+            self._had.replace(rows := first_changed.batch())
+            self._had_bytes += weigh(rows)
             self._had.commit()
         if event.kind == "remove":
             self._now.delete([event.columns[at] for at in self._key])

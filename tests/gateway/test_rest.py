@@ -171,3 +171,25 @@ def test_health_and_metrics(plant, http, quotes):
     assert values["tickplant_lag_rows", "table", "Quotes"] == 0
     assert values["tickplant_actor_restarts_total", "table/Quotes"] == 0
     assert values["tickplant_actor_up", "table/Quotes"] == 1
+
+
+def test_a_parameter_without_a_query_does_not_give_the_whole_table(http, quotes):
+    for route in ("tuples", "tuples/live"):
+        with http.stream("GET", f"/tables/Quotes/{route}", params={"$symbol": "A"}) as response:
+            assert response.status_code == 400 and b"give a query" in response.read()
+
+
+def test_a_number_in_a_rule_is_never_rounded(plant, http, quotes):
+    plant.create_table("Marks", "id int, price decimal(10)", key="id")
+    rule = """{"query": "SELECT * FROM Quotes WHERE bid > 100",
+        "actions": [{"publish": "Marks", "row": {"id": 1, "price": %s}}]}"""
+    price = "12345678.0123456789"
+    assert "would be rounded" in error_of(http.put("/alerts/Mark", content=rule % price), 400)["message"]
+    assert http.put("/alerts/Mark", content=rule % f'"{price}"').status_code == 201
+    plant.publish("Quotes", [("A", 101.0)])
+    assert wait_for(lambda: plant.query("SELECT price FROM Marks").to_dicts()) == [{"price": Decimal(price)}]
+
+
+def test_a_webhook_is_not_replaced_by_its_mask(http, quotes):
+    rule = {"query": "SELECT * FROM Quotes WHERE bid > 100", "actions": [{"webhook": "http://127.0.0.1:1/***"}]}
+    assert "only stands for a secret" in error_of(http.put("/alerts/Hook", json=rule), 400)["message"]
