@@ -9,7 +9,7 @@ from tickplant.actors.gateway.events import Event, Moment
 from tickplant.actors.gateway.idlers import Idlers
 from tickplant.actors.gateway.limits import PATIENCE_SECONDS
 from tickplant.actors.gateway.subscription import Backlog
-from tickplant.query.layout import stored_layout
+from tickplant.query.layout import Layout
 from tickplant.tuples.convert import from_values
 from tickplant.tuples.types import parse_fields
 
@@ -59,7 +59,7 @@ def test_only_a_connection_with_a_request_under_way_may_stay():
 
 
 def test_the_old_texts_that_a_frozen_reader_keeps_are_counted():
-    layout = stored_layout(fields := parse_fields("id int, note string"), (0,))
+    layout = Layout(fields := parse_fields("id int, note string"), 2, (0,), ())
     backlog = Backlog(layout, was_stale=False)
     for letter in "ab":
         values = list(range(10)), [f"{at}{letter * 100_000}" for at in range(10)]
