@@ -1,7 +1,8 @@
 """The adapter of `type = websocket`."""
 
+import gc
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from itertools import repeat
 from time import time_ns
@@ -10,7 +11,7 @@ from typing import Any
 import msgspec.json
 
 from tickplant.actors.websocket.ids import Ids
-from tickplant.actors.websocket.mapping import find
+from tickplant.actors.websocket.mapping import find, find_all
 from tickplant.actors.websocket.session import Session
 from tickplant.actors.websocket.settings import FeedSettings
 from tickplant.client.adapter import Adapter, Ports
@@ -45,6 +46,8 @@ class WebSocketAdapter(Adapter):
         self._repeats: Counter[str] = Counter()
         self._errors = 0
         self.every(_REPORT_SECONDS, self._report_repeats)
+        # A burst is thousands of new objects at once, and each would bring a search for cycles nearer.
+        gc.set_threshold(50_000)
         self._session = Session(settings.uri, settings.headers, settings.greetings)
         tls = settings.uri.secure and ssl.create_default_context(cafile=settings.ca_file)
         self._connection = self.open(settings.uri.host, settings.uri.port, self._on_bytes, tls=tls)
@@ -63,34 +66,34 @@ class WebSocketAdapter(Adapter):
             self.lose(ending)
         session.flush(self._connection.send)
 
-    def _sort(self, messages: list[bytes]) -> Mapping[str, list[Any]]:
-        settings, envelope = self.settings, self.settings.envelope
-        by_port: dict[str, list[Any]] = {port: [] for port in settings.routes}
-        routes = [(route.condition.holds, route.items, by_port[port]) for port, route in settings.routes.items()]
-        errors = [each.holds for each in settings.error_conditions]
-        for raw in messages:
+    def _sort(self, texts: list[bytes]) -> Mapping[str, list[Any]]:
+        settings, messages, raws = self.settings, [], []
+        for raw in texts:
             try:
-                message = _parse(raw)
+                messages.append(_parse(raw))
+                raws.append(raw)
             except (ValueError, ArithmeticError, RecursionError, msgspec.DecodeError) as error:
                 if raw.strip().lower() not in (b"", b"ping", b"pong"):
                     self.reject(raw, f"it is not JSON: {error}")
+        if settings.envelope:
+            inside = zip(messages, find_all(messages, settings.envelope), strict=True)
+            messages = [outer if inner is None else inner for outer, inner in inside]
+        among: Sequence[int] = range(len(messages))
+        if errors := {at for each in settings.error_conditions for at in each.select(messages, among)}:
+            among = [at for at in among if at not in errors]
+            for at in sorted(errors):
+                self._on_venue_error(raws[at])
+        by_port: dict[str, list[Any]] = {}
+        for port, route in settings.routes.items():
+            chosen = route.condition.select(messages, among)
+            if route.items is None:
+                by_port[port] = [(messages[at], messages[at], raws[at]) for at in chosen]
                 continue
-            if envelope and (inner := find(message, envelope)) is not None:
-                message = inner
-            for holds in errors:
-                if holds(message):
-                    self._on_venue_error(raw)
-                    break
-            else:
-                for holds, path, items in routes:
-                    if not holds(message):
-                        continue
-                    if path is None:
-                        items.append((message, message, raw))
-                    elif type(listed := find(message, path)) is list:
-                        items += [(item, message, raw) for item in listed]
-                    else:
-                        self.reject(raw, f"it has no list at {'.'.join(path) or '/'}")
+            for at in chosen:
+                if type(listed := find(messages[at], route.items)) is list:
+                    by_port.setdefault(port, []).extend((item, messages[at], raws[at]) for item in listed)
+                else:
+                    self.reject(raws[at], f"it has no list at {'.'.join(route.items) or '/'}")
         return by_port
 
     def _store(self, port: str, items: list[Any], received: int) -> None:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 
-from tickplant.actors.websocket.mapping import RECEIVED, Route, Source, find
+from tickplant.actors.websocket.mapping import RECEIVED, Route, Source, find_all
 from tickplant.tuples import convert
 from tickplant.tuples.arrow import from_array
 from tickplant.tuples.column import Column, counting_column, omitted_column
@@ -60,11 +61,7 @@ class Columns:
 
 def _column(source: Source, items: list[Item]) -> Column:
     field, steps, part = source.field, source.steps, int(source.is_from_top)
-    try:
-        (name,) = steps
-        values = [item[part].get(name) for item in items]
-    except (ValueError, AttributeError):
-        values = [find(item[part], steps) for item in items]
+    values = find_all(list(map(itemgetter(part), items)), steps)
     kinds = set(map(type, values))
     if type(None) in kinds and not source.is_optional:
         raise RowError(f"the message has no {'.'.join(steps)}", None, field.name)

@@ -1,8 +1,9 @@
 """Which messages go to which port, and where in them each field is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import repeat
 from typing import Any
 
 from tickplant.project.adapters.ports import Port
@@ -28,6 +29,14 @@ def find(value: Any, steps: Steps) -> Any:
     return value
 
 
+def find_all(values: list[Any], steps: Steps) -> list[Any]:
+    try:
+        (name,) = steps
+        return list(map(dict.get, values, repeat(name)))
+    except (ValueError, TypeError):
+        return [find(each, steps) for each in values]
+
+
 def steps_of(path: Any) -> Steps:
     if type(path) not in (str, int, float) or not all(steps := tuple(str(path).split("."))):
         raise DefinitionError(f'a path is names or numbers with dots between them, as in "bids.0.price"; got {path!r}')
@@ -36,17 +45,19 @@ def steps_of(path: Any) -> Steps:
 
 class Condition:
     def __init__(self, given: dict[str, Any]) -> None:
-        self._values = list(_wanted(block(given.get("when", {}), "when")))
-        self._present = [steps_of(path) for path in _listed(given.get("has", []))]
+        # With no values, any will do.
+        self._tests: list[tuple[Steps, list[Any] | None]] = [*_wanted(block(given.get("when", {}), "when"))]
+        self._tests += [(steps_of(path), None) for path in _listed(given.get("has", []))]
 
-    def holds(self, message: Any) -> bool:
-        for steps, values in self._values:
-            if find(message, steps) not in values:
-                return False
-        for steps in self._present:  # noqa: SIM110 (it runs for every message)
-            if find(message, steps) is None:
-                return False
-        return True
+    def select(self, messages: list[Any], among: Sequence[int]) -> Sequence[int]:
+        """Those for which it holds. A test at a time over all of them is several times faster than the reverse."""
+        for steps, values in self._tests:
+            found = zip(among, find_all([messages[at] for at in among], steps), strict=True)
+            if values is None:
+                among = [at for at, each in found if each is not None]
+            else:
+                among = [at for at, each in found if each in values]
+        return among
 
 
 @dataclass(frozen=True)
