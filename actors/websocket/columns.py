@@ -28,6 +28,8 @@ class Columns:
     def __init__(self, route: Route, fields: tuple[Field, ...], key: list[str]) -> None:
         self._route, self._fields = route, fields
         self._key = tuple(at for at, field in enumerate(fields) if field.name in key)
+        # Arrow's first use imports more, for some tenths of a second. That must not hold up the first burst.
+        from_array(pa.array(["1"], pa.string()), Field("", decimal_type(1)))
 
     def of(self, items: list[Item], received: int) -> list[Column]:
         """Raises RowError."""
