@@ -15,6 +15,7 @@ from tickplant.actors.gateway.caller import Services
 from tickplant.actors.gateway.hub import Hub
 from tickplant.actors.gateway.idlers import Idlers
 from tickplant.actors.gateway.logins import Logins
+from tickplant.actors.gateway.page.results import Results
 from tickplant.client.aio import AsyncPlant
 from tickplant.client.plant import Plant
 from tickplant.project.access import Access
@@ -43,7 +44,7 @@ class GatewayActor(ProcessActor):
         self._listener = _borrow_listener(lender_path)
         plant = AsyncPlant(Plant(self._host.url))
         logins = Logins(Access.from_wire(users), cookie_key, self._listener.getsockname()[1])
-        self._services = Services(plant, logins, Hub(plant))
+        self._services = Services(plant, logins, Hub(plant), Results(plant))
         self._guard = build_app(self._services, hosts, origins)
         # At lower levels it would log every connection, and every bad request.
         logging.getLogger("uvicorn.error").setLevel(logging.ERROR)

@@ -15,6 +15,7 @@ from starlette.requests import HTTPConnection
 from tickplant.actors.gateway.hub import Hub
 from tickplant.actors.gateway.limits import MAX_ROWS
 from tickplant.actors.gateway.logins import Logins
+from tickplant.actors.gateway.page.results import Results
 from tickplant.actors.gateway.refusals import RequestError, describe_error
 from tickplant.actors.gateway.subscription import Subscription
 from tickplant.actors.gateway.turns import Turns
@@ -42,6 +43,7 @@ class Services:
     plant: AsyncPlant
     logins: Logins
     hub: Hub
+    results: Results
     # Of the snapshots that are being sent.
     snapshot_bytes: int = 0
     _lanes: WeakValueDictionary[str, Turns] = field(default_factory=WeakValueDictionary)

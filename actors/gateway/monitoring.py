@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse, Response
 
 from tickplant.actors.gateway.caller import caller_of, services_of
 from tickplant.actors.gateway.hub import Hub
+from tickplant.actors.gateway.page.results import Results
 from tickplant.tuples.errors import Error
 
 _MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -69,7 +70,7 @@ async def metrics(request: Request) -> Response:
     caller = await caller_of(request)
     tables = await caller.query("SELECT * FROM LiveViewStatistics")
     actors = await caller.query("SELECT *, State = 'running' AS IsUp FROM LVActors")
-    survey = _Survey(tables.to_dicts(), actors.to_dicts(), caller.services.hub)
+    survey = _Survey(tables.to_dicts(), actors.to_dicts(), caller.services.hub, caller.services.results)
     return Response(generate_latest(survey), media_type=_MEDIA_TYPE)
 
 
@@ -78,6 +79,7 @@ class _Survey(Collector):
     tables: list[dict[str, Any]]
     actors: list[dict[str, Any]]
     hub: Hub
+    pages: Results
 
     def collect(self) -> Iterator[Metric]:
         for measure in _OF_TABLES:
@@ -88,6 +90,10 @@ class _Survey(Collector):
         yield GaugeMetricFamily("tickplant_http_live_queries", "Different live queries", len(self.hub.feeds))
         yield GaugeMetricFamily("tickplant_http_live_readers", "Readers of live queries", readers)
         yield GaugeMetricFamily("tickplant_http_held_bytes", "What waits for slow readers", self.hub.bytes_held)
+        yield GaugeMetricFamily("tickplant_http_page_queries", "Different queries that pages show", len(self.pages))
+        yield GaugeMetricFamily("tickplant_http_page_cells", "Cells held of their results", self.pages.cells)
+        yield GaugeMetricFamily("tickplant_http_page_windows", "Pages' windows onto them", len(self.pages.windows))
+        yield GaugeMetricFamily("tickplant_http_page_window_bytes", "What the windows keep", self.pages.window_bytes)
 
 
 def _family(measure: _Measure, rows: list[dict[str, Any]], labels: dict[str, str]) -> Metric:

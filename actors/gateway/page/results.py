@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import Protocol
 
+from tickplant.actors.gateway.limits import MAX_HELD_BYTES, MAX_SUBSCRIPTIONS
 from tickplant.actors.gateway.page.pieces import Pieces
 from tickplant.actors.gateway.page.ranking import Ranking, Sort
 from tickplant.client.aio import AsyncPlant
@@ -22,8 +23,9 @@ from tickplant.tuples.errors import Error, QueryError, UnavailableError
 MAX_RESULTS = 256
 # In all, counting each order as a copy. A cell takes 8 bytes, apart from its text.
 MAX_CELLS = 100_000_000
-# A result this small is not the one to blame when the gateway is full.
+# A result or a window this small is not the one to blame when the gateway is full.
 _FEW_CELLS = 100_000
+_SMALL_WINDOW_BYTES = 128 << 10
 _STEP_CELLS = 1 << 17
 _STEP_BYTES = 256 << 10
 _STEP_SECONDS = 0.005
@@ -44,27 +46,48 @@ class Results:
     def __init__(self, plant: AsyncPlant) -> None:
         self.plant = plant
         self._held: dict[object, HeldResult] = {}
+        # By viewer, the weight of what it has been sent.
+        self.windows: dict[Viewer, int] = {}
+        self.window_bytes = 0
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    @property
+    def cells(self) -> int:
+        return sum(each.cells for each in self._held.values())
 
     @contextmanager
     def viewed(self, route: Route, params: Mapping[str, str], viewer: Viewer) -> Iterator[HeldResult]:
         """It checks no rights; `Caller.route` does."""
+        if len(self.windows) >= MAX_SUBSCRIPTIONS:
+            raise UnavailableError(f"pages already have {MAX_SUBSCRIPTIONS:,} queries open; close some")
         identity = route, frozenset(params.items())
         if (result := self._held.get(identity)) is None or result.error is not None:
             if len(self._held) >= MAX_RESULTS:
                 raise UnavailableError(f"pages already show {MAX_RESULTS} different queries; close some")
             result = self._held[identity] = HeldResult(self, route, params)
         result.viewers.add(viewer)
+        self.windows[viewer] = 0
         try:
             yield result
         finally:
             result.viewers.remove(viewer)
+            self.window_bytes -= self.windows.pop(viewer)
             if not result.viewers:
                 result.task.cancel()
                 if self._held.get(identity) is result:
                     del self._held[identity]
 
+    def resize_window(self, viewer: Viewer, weight: int) -> None:
+        growth = weight - self.windows[viewer]
+        if growth > 0 and weight > _SMALL_WINDOW_BYTES and self.window_bytes + growth > MAX_HELD_BYTES:
+            raise UnavailableError("the gateway holds as much as it may for pages' windows; close some")
+        self.windows[viewer] = weight
+        self.window_bytes += growth
+
     def check_room(self, result: HeldResult) -> None:
-        if result.cells > _FEW_CELLS and sum(each.cells for each in self._held.values()) > MAX_CELLS:
+        if result.cells > _FEW_CELLS and self.cells > MAX_CELLS:
             raise QueryError(
                 f"the gateway holds at most {MAX_CELLS:,} cells for all its pages, and this result does not fit; "
                 "narrow it with WHERE or LIMIT, or select fewer columns"

@@ -15,7 +15,6 @@ import asyncio
 import json
 import logging
 from contextlib import suppress
-from functools import cache
 from time import monotonic, thread_time
 from typing import Any
 
@@ -23,7 +22,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from tickplant.actors.gateway.caller import Caller, caller_of
 from tickplant.actors.gateway.page.ranking import Sort
-from tickplant.actors.gateway.page.results import HeldResult, Results
+from tickplant.actors.gateway.page.results import HeldResult
 from tickplant.actors.gateway.page.window import Window, rows_that_fit
 from tickplant.actors.gateway.refusals import RequestError, busy
 from tickplant.tuples.errors import Error
@@ -36,7 +35,6 @@ _REST_FACTOR = 9
 _LOADING_SECONDS = 0.1
 _PASSING_STATUSES = (404, 409, 503)
 
-_results_of = cache(Results)
 log = logging.getLogger(__name__)
 
 
@@ -67,6 +65,7 @@ async def _obey(message: Any, views: dict[int, _View], caller: Caller, socket: W
             await caller_of(socket)
             await _send(socket, {"kind": "pong"})
         case {"do": "open", "id": int(number)} if number not in views:
+            await caller_of(socket)
             if len(views) >= MAX_QUERIES:
                 await _send(socket, {"id": number} | _failure(busy(f"a page has {MAX_QUERIES} queries open"), caller))
             else:
@@ -130,7 +129,7 @@ class _View:
     async def _run(self, sql: str, params: dict[str, str]) -> None:
         try:
             route = await self._caller.route(sql)
-            with _results_of(self._caller.plant).viewed(route, params, self) as result:
+            with self._caller.services.results.viewed(route, params, self) as result:
                 while True:
                     await self._send_news(result)
         except Exception as error:
@@ -161,7 +160,9 @@ class _View:
             self._window = Window(result.layout, self._columns)
         count = min(self._count, rows_that_fit(result.layout))
         start = self._start if self._start < len(result) else max(len(result) - count, 0)
-        return self._window.change_to(ranking.rows(start, start + count)) | {
+        rows = ranking.rows(start, start + count)
+        self._caller.services.results.resize_window(self, self._window.weight_of(rows))
+        return self._window.change_to(rows) | {
             "kind": "rows",
             "total": len(result),
             "start": start,

@@ -10,6 +10,7 @@ from tickplant.actors.gateway.page.ranking import Batch
 from tickplant.query.layout import Layout
 from tickplant.tuples.column import Column
 from tickplant.tuples.convert import to_values
+from tickplant.tuples.encoding import weigh
 from tickplant.tuples.rendering import as_text
 from tickplant.tuples.types import Kind, Type
 
@@ -17,6 +18,8 @@ from tickplant.tuples.types import Kind, Type
 MAX_CELLS = 250_000
 MAX_TEXT = 1000
 _MAX_CHARACTERS = 4 << 20
+# About what a value takes as a Python object, apart from its text.
+_CELL_BYTES = 100
 
 
 def rows_that_fit(layout: Layout) -> int:
@@ -35,6 +38,12 @@ class Window:
         # By key: the number by which the page knows a row, and the values that it holds.
         self._sent: dict[tuple[Any, ...], tuple[int, tuple[Any, ...]]] = {}
         self._order: list[int] | None = None
+
+    def weight_of(self, rows: Batch) -> int:
+        """The bytes that it would keep of them."""
+        values, keys = [rows[at] for at in self._wanted], [rows[at] for at in self.layout.key]
+        texts = min(sum(weigh([each]) for each in values), _MAX_CHARACTERS) + weigh(keys)
+        return _CELL_BYTES * rows[0].size * (len(values) + len(keys)) + texts
 
     def change_to(self, rows: Batch) -> dict[str, Any]:
         layout, changed, sent = self.layout, [], {}
