@@ -3,7 +3,7 @@ BIN := .venv/bin
 FOLDERS := api actors client examples/demo node project query storage supervision transport tuples
 # Python files are linked into the install, so only a new file or a change to compiled code needs another.
 BUILD_INPUTS := setup.cfg setup.py $(shell find $(FOLDERS) -name '*.pyx' -o -name '*.pxd' -o -type d ! -name __pycache__)
-INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --config-settings editable_mode=strict
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --config-settings editable_mode=strict
 
 # Tests start hundreds of interpreters, each of which would otherwise compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -41,5 +41,5 @@ $(BIN)/python:
 # The extras' names are read from setup.cfg, so that the package is not built again for each.
 .venv/has-%: setup.cfg | .venv/has-base
 	$(BIN)/python -c 'import configparser; c = configparser.ConfigParser(); c.read("setup.cfg"); print(c["options.extras_require"]["$*"])' > $@.txt
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r $@.txt
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -r $@.txt
 	@touch $@

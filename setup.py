@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -15,6 +16,7 @@ DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "c
 C_FLAGS = ["-O2", "-g0", "-ftree-vectorize", "-fno-strict-aliasing", "-ffp-contract=off"]
 # These come last, and so can override the others, as CFLAGS cannot.
 C_FLAGS += os.environ.get("TICKPLANT_CFLAGS", "").split()
+CYTHON_LOCK = threading.Lock()
 
 
 def stage_sources() -> None:
@@ -31,7 +33,7 @@ def stage_sources() -> None:
 class BuildKernel(build_ext):
     def finalize_options(self) -> None:
         super().finalize_options()
-        self.parallel = os.cpu_count()
+        self.parallel = (os.cpu_count() or 1) + 1
 
     def run(self) -> None:
         # An editable install builds in a temporary folder, and so would compile everything every time.
@@ -42,11 +44,15 @@ class BuildKernel(build_ext):
 
     def build_extensions(self) -> None:
         stage_sources()
-        for extension in self.extensions:
-            staged = Extension(extension.name, [str(STAGE / "tickplant" / extension.sources[0])])
-            [translated] = cythonize([staged], include_path=[str(STAGE)], compiler_directives=DIRECTIVES)
-            extension.sources = translated.sources
         super().build_extensions()
+
+    def build_extension(self, extension: Extension) -> None:
+        """In several threads, so that one module is translated while others are compiled."""
+        staged = Extension(extension.name, [str(STAGE / "tickplant" / extension.sources[0])])
+        with CYTHON_LOCK:
+            [translated] = cythonize([staged], include_path=[str(STAGE)], compiler_directives=DIRECTIVES)
+        extension.sources = translated.sources
+        super().build_extension(extension)
 
 
 setup(

@@ -39,7 +39,7 @@ class Untyped:
     text: str
 
     def guess(self) -> Any:
-        if _NUMBER.fullmatch(self.text):
+        if len(self.text) <= _LONGEST_NUMBER and _NUMBER.fullmatch(self.text):
             return int(self.text) if self.text.lstrip("+-").isdigit() else Decimal(self.text)
         return {"true": True, "false": False}.get(self.text.lower(), self.text)
 
@@ -55,6 +55,7 @@ class Untyped:
 Operand = Expression | Literal
 
 _NUMBER = re.compile(r"[+-]?([0-9]{1,99}\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
+_LONGEST_NUMBER = 400
 _DIGITS_OF_AN_EPOCH = 17
 _ONE_ROW = selection_of([omitted_column(types.BOOL, 1)])
 _LITERAL_TYPES = {bool: types.BOOL, str: types.STRING, bytes: types.BLOB, datetime: types.TIMESTAMP}

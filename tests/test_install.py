@@ -52,20 +52,21 @@ def node(command, folder):
             process.terminate()
 
 
-@pytest.mark.parametrize("way", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize("way", ["wheel from the sdist", "git"])
 def test_an_install_loads_real_ticks_and_agrees_with_duckdb_through_a_restart(tmp_path, way):
     ticks, source = shared_file("data/ticks/big_nasdaq_9_symbols.csv"), copy_of_the_checkout(tmp_path / "source")
     if way == "git":
         package = f"git+{source.as_uri()}"
     else:
-        run(sys.executable, "-m", "build", f"--{way}", "--outdir", tmp_path / "dist", folder=source)
-        [package] = (tmp_path / "dist").iterdir()
+        # It builds the sdist, and then the wheel from that alone, as pip does with an sdist.
+        run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", folder=source)
+        [package] = (tmp_path / "dist").glob("*.whl")
     run(sys.executable, "-m", "venv", "--without-pip", "venv", folder=tmp_path)
     run(sys.executable, "-m", "pip", "--python", "venv/bin/python", "install", "--no-compile", package, folder=tmp_path)
     shutil.rmtree(source)
 
     command = tmp_path / "venv/bin/tickplant"
-    if way == "sdist":
+    if way != "git":
         assert "EURUSD" in run(command, "demo", "--duration", 0, folder=tmp_path)
     expected = duckdb.connect().execute(f"WITH Ticks AS (FROM read_csv(?)) {SUMMARY}", [str(ticks)]).fetchall()
     for is_restart in (False, True):

@@ -98,12 +98,12 @@ def _from_numpy(value: Any, type_: Type) -> Any:
 def _to_integer(value: int | float | Decimal, type_: Type) -> int:
     limit = 1 << (_INTEGER_BITS[type_.kind] - 1)
     if not isinstance(value, int) and not math.isfinite(value):
-        raise ValueError(f"expected {type_}, got {value}")
+        raise ValueError(f"expected {type_}, got {value!s:.60}")
     if not -limit <= value < limit:
         remedy = {Kind.INT: "; make the field a long", Kind.TIMESTAMP: ", which runs from 1677 to 2262"}
         raise ValueError(f"{reprlib.repr(value)} is out of range for {type_}{remedy.get(type_.kind, '')}")
     if value != int(value):
-        raise ValueError(f"expected {type_}, got the fraction {value}")
+        raise ValueError(f"expected {type_}, got the fraction {value!s:.60}")
     if isinstance(value, float) and abs(value) > 2**53:
         raise ValueError(f"the float {value} has already lost digits; give an int")
     return int(value)

@@ -52,7 +52,7 @@ def truth(setting: str, given: Any) -> bool:
 
 
 def check_text(setting: str, value: Any) -> None:
-    if not isinstance(value, str) or len(value) > MAX_TEXT_LENGTH:
+    if not isinstance(value, str) or len(value) > MAX_TEXT_LENGTH or value.encode(errors="replace").decode() != value:
         raise SettingError(f"{setting} is text of at most {MAX_TEXT_LENGTH:,} characters", setting)
 
 
