@@ -14,7 +14,7 @@ demo: .venv/has-base
 	$(BIN)/tickplant demo $(ARGS)
 
 test: .venv/has-test
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 $(ARGS)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

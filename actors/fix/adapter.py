@@ -85,9 +85,9 @@ class FixAdapter(Adapter):
                 self._requests.want(row["symbol"] or "", self._request(row))
             except SettingError as error:
                 # The history comes again with each connection, and its faults are told only once.
-                if row["_committed"] > (self.cursor(GAPS) or 0):
+                if row["_committed"] > (self.cursor(GAPS) or [1, 0])[1]:
                     self.reject({name: value for name, value in row.items() if name[0] != "_"}, str(error))
-                    self.emit(GAPS, [], cursor=row["_committed"])
+                    self.emit(GAPS, [], cursor=[1, row["_committed"]])
         self._requests.flush()
 
     def on_message(self, message: Message) -> None:
