@@ -10,10 +10,10 @@ from time import time_ns
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from tickplant.client.actor import Actor, Cancellable
-from tickplant.client.harness import Harness
+from tickplant.client.harness import Harness, as_text
 from tickplant.client.result import Result
 from tickplant.client.sources import Connection, Thread
-from tickplant.project.adapters.ports import GAPS, Port
+from tickplant.project.adapters.ports import GAPS, STANDARD, Port
 from tickplant.supervision import host
 from tickplant.supervision.logs import LEVELS
 from tickplant.tuples.errors import DefinitionError, suggest
@@ -117,7 +117,7 @@ class Adapter(Actor):
         try:
             self.on_message(message)
         except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as error:
-            del pending[before:]
+            pending[before:] = [each for each in pending[before:] if each[0] in STANDARD]
             self.log.debug("a message is malformed", exc_info=True)
             self.reject(message, f"{type(error).__name__}: {error}")
         finally:
@@ -128,7 +128,8 @@ class Adapter(Actor):
         harness = self.__harness
         if port not in harness.outputs.by_port:
             raise DefinitionError(f"there is no output {port!r}{suggest(port, harness.outputs.by_port)}")
-        harness.emit((port, rows, cursor, self.__message))
+        for part in harness.outputs.snapshot(port, rows, self.__message):
+            harness.emit((port, part, cursor, self.__message))
 
     def cursor(self, port: str) -> Any:
         """The last one that was stored before this process started."""
@@ -170,7 +171,7 @@ class Adapter(Actor):
         rows: int | None = None,
     ) -> None:
         self.log.warning("%s", reason)
-        self.emit(GAPS, [(time_ns(), reason, None, None, symbol, first_id, last_id, rows)])
+        self.emit(GAPS, [(time_ns(), as_text(reason), None, None, symbol, first_id, last_id, rows)])
 
     def after(self, seconds: float, callback: Callable[[], object]) -> Cancellable:
         """A live feed's session must be kept up while the adapter is suspended."""

@@ -17,6 +17,7 @@ from tickplant.supervision import host
 from tickplant.supervision.logs import without_secrets
 from tickplant.tuples.errors import Error, ReconnectError, RowError, UnavailableError, WriteError
 from tickplant.tuples.inputs import Converted
+from tickplant.tuples.position import parse_position_token
 from tickplant.tuples.times import format_timestamp
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Harness:
         self._is_connected = self._is_dropping = self._was_suspended_at_start = False
         self._heard_at: int | None = None
         self._covered_until: int | None = None
+        self._suspended_at: int | None = None
         self._positions: dict[str, str] = {}
         self._saved: Any = None
         self._dropped: Counter[str] = Counter()
@@ -76,9 +78,10 @@ class Harness:
         return self._adapter.is_replayable and self._host.hold(callback)
 
     def emit(self, emitted: Emitted) -> None:
-        if self._is_dropping:
-            rows = emitted[1]
-            self._dropped[emitted[0]] += rows.columns[0].size if isinstance(rows, Converted) else len(rows)
+        port, rows, _, _ = emitted
+        # A cursor alone is still stored: it may hold a session's numbers, which go on while it is suspended.
+        if self._is_dropping and (rows or port in STANDARD):
+            self._dropped[port] += rows.columns[0].size if isinstance(rows, Converted) else len(rows)
         else:
             self.outputs.pending.append(emitted)
             self._soon(self._write)
@@ -93,7 +96,7 @@ class Harness:
         self.note_heard()
         self.report("CONNECTION", "CONNECTED", "connected")
         if not self._is_dropping:
-            self._record_absence("the adapter was away", None)
+            self._record_absence("the adapter was away" if self._covered_until else None)
         self._soon(self._follow_inputs)
 
     def lose(self, reason: str) -> NoReturn:
@@ -104,21 +107,25 @@ class Harness:
         if is_logged:
             self._adapter.log.log(logging.INFO if action in _GOOD_NEWS else logging.WARNING, "%s", message)
         self.emit(
-            (STATUS, [(type_, self._adapter.name.partition("/")[2], action, _text(message), time_ns())], None, None)
+            (STATUS, [(type_, self._adapter.name.partition("/")[2], action, as_text(message), time_ns())], None, None)
         )
 
     def reject(self, message: Any, reason: str) -> None:
         is_kept = ERRORS in self._streams
         if is_kept:
-            self.emit((ERRORS, [(time_ns(), _text(reason), _text(message))], None, None))
+            self.emit((ERRORS, [(time_ns(), as_text(reason), as_text(message))], None, None))
         if self._may_complain(ERRORS):
-            where = f"{self._streams[ERRORS]} has it, and any others" if is_kept else f"it was {_text(message)!r:.200}"
+            where = (
+                f"{self._streams[ERRORS]} has it, and any others" if is_kept else f"it was {as_text(message)!r:.200}"
+            )
             self._adapter.log.warning("a message was refused: %.500s; %s", reason, where)
 
     def suspend(self) -> None:
         if STATUS in self.outputs.by_port:
             with self._waiting_for_streams():
                 self._save()
+        if not self._is_dropping:
+            self._suspended_at = time_ns()
         self._is_dropping = not self._adapter.is_replayable
 
     def resume(self) -> None:
@@ -126,30 +133,37 @@ class Harness:
             return
         self._is_dropping, dropped, self._dropped = False, self._dropped, Counter()
         counts = ", ".join(f"{count:,} of {port}" for port, count in dropped.items()) or "none"
-        bound = "at least " * self._was_suspended_at_start
-        self._was_suspended_at_start = False
+        # What an earlier process dropped is not known.
+        is_partial, self._was_suspended_at_start = self._was_suspended_at_start, False
         if self._is_connected:
-            since, until = (format_timestamp(each) for each in (self._covered_until or self._heard_at or 0, time_ns()))
-            reason = f"the adapter was suspended from {since} until {until}; rows dropped: {bound}{counts}"
+            began = self._covered_until if is_partial else self._suspended_at
+            span = f"{f'from {format_timestamp(began)} ' if began else ''}until {format_timestamp(time_ns())}"
+            reason = f"the adapter was suspended {span}; rows dropped: {'at least ' * is_partial}{counts}"
             self.report("CONNECTION", "CONNECTED", reason)
-            self._record_absence(reason, sum(count for port, count in dropped.items() if port not in STANDARD))
+            rows = sum(count for port, count in dropped.items() if port not in STANDARD)
+            self._record_absence(reason, None if is_partial else rows)
             self._write()
 
     def _connect(self) -> None:
         try:
-            with self._host.pulse:
+            with self._host.pulse, self._waiting_for_streams():
                 self._adapter.connect()
         except OSError as error:
             self.lose(str(error))
         if not self._adapter.has_handshake:
             self.note_connected()
 
-    def _record_absence(self, reason: str, rows: int | None) -> None:
+    def _record_absence(self, reason: str | None, rows: int | None = None) -> None:
         now, has_feed = time_ns(), self._own_outputs and not self._adapter.is_replayable
-        if has_feed and (self._covered_until is not None or rows is not None):
+        if has_feed and reason:
             self.emit((GAPS, [(now, reason, self._covered_until, now, None, None, None, rows)], None, None))
         self._heard_at = now
-        # At once, so that even a first run that is killed straight away is known to have been there.
+        if has_feed and self._covered_until is None:
+            # Before any row, so that even a first run that loses its first rows is known to have been there.
+            self._covered_until = now
+            with self._waiting_for_streams():
+                self._store_state()
+                self.outputs.by_port[STATUS].writer.flush()
         self._soon(self._mark)
 
     def _follow_inputs(self) -> None:
@@ -160,7 +174,24 @@ class Harness:
                     history = self._adapter.plant.read(stream, details=port.details)
                 start = history.position
                 self._on_input(name, history)
+            elif start is not None:
+                start = self._place_to_go_on(name, start)
             self._adapter.follow(stream, partial(self._on_input, name), start, details=port.details)
+
+    def _place_to_go_on(self, port: str, saved: str) -> str:
+        """If the stream no longer has the saved place, every start would fail on it."""
+        with self._waiting_for_streams(), self._adapter.plant.follow(self._streams[port]) as probe:
+            earliest = probe.position
+        (last, *_), (first, *_) = parse_position_token(saved), parse_position_token(earliest)
+        if first.identity != last.identity:
+            self._adapter.record_gap(f"{port} is now another stream, which is taken from its start")
+        elif first.row > last.row:
+            reason = f"retention removed rows {last.row} to {first.row - 1} of {port} before they were taken"
+            self._adapter.record_gap(reason, first_id=last.row, last_id=first.row - 1, rows=first.row - last.row)
+        else:
+            return saved
+        self._positions[port] = earliest
+        return earliest
 
     def _on_input(self, port: str, rows: Result) -> None:
         try:
@@ -189,6 +220,9 @@ class Harness:
         self.outputs.settle()
         if self._is_connected and not self._is_dropping and not self._adapter.is_replayable:
             self._covered_until = self._heard_at
+        self._store_state()
+
+    def _store_state(self) -> None:
         if (state := [_CURSOR_VERSION, self._covered_until, dict(self._positions)]) != self._saved:
             self.outputs.by_port[STATUS].write([], state)
             self._saved = state
@@ -225,7 +259,7 @@ class Harness:
             raise ReconnectError(reason) from None
 
 
-def _text(message: Any) -> str:
+def as_text(message: Any) -> str:
     """Whatever it is, as text that a stream will take."""
     if isinstance(message, bytes | bytearray | memoryview):
         message = bytes(message[: 2 * _LONGEST_TEXT]).decode(errors="backslashreplace")

@@ -1,6 +1,7 @@
 """An adapter's output ports. What it emits in one turn of its loop goes to each stream as one batch."""
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, ValuesView
 from typing import Any
 
 from tickplant.client.batching import as_one_batch
@@ -15,6 +16,8 @@ from tickplant.tuples.types import parse_fields
 
 # A port, its rows, its cursor, and the message that they came from.
 Emitted = tuple[str, Any, Any, Any]
+_OF_ROWS = (list, tuple, deque, Iterator, ValuesView)
+_MUTABLE = (dict, list)
 
 
 class Output:
@@ -48,6 +51,18 @@ class Outputs:
         self.by_port = by_port
         self.pending: list[Emitted] = []
         self._on_misfit = on_misfit
+
+    def snapshot(self, port: str, rows: Any, message: Any) -> list[Any]:
+        """The rows as they are now, in lists or columns, since the adapter may change them before they are written."""
+        if isinstance(rows, Converted):
+            return [rows]
+        if isinstance(rows, _OF_ROWS):
+            return [[row.copy() if isinstance(row, _MUTABLE) else row for row in rows]]
+        try:
+            return [Converted(columns) for columns in self.by_port[port].convert(rows)] or [[]]
+        except RowError as error:
+            self._on_misfit(port, rows if message is None else message, error)
+            return [[]]
 
     def write(self) -> None:
         """Errors and gaps are on disk first, or a cursor could pass them and a crash then hide them for ever."""

@@ -11,6 +11,7 @@ _MAX_BYTES = 60_000
 _BYTES_PER_ID = 12
 # No feed repeats so many trades. Were such ids dropped, a venue that numbers afresh would never be heard again.
 _MAX_REPEATED = 100_000
+_SUSPECT_RUN = 1000
 
 
 class Ids:
@@ -21,6 +22,8 @@ class Ids:
         self._last: dict[str, int] = dict(saved[1]) if saved else {}
         self._bytes = sum(map(_weight, self._last))
         self._has_forgotten = False
+        # By symbol, the last id that was taken, and how many were dropped since.
+        self._runs: dict[str, tuple[int, int]] = {}
 
     def cursor(self) -> list[Any]:
         return [_VERSION, self._last]
@@ -37,6 +40,7 @@ class Ids:
             if id_ <= last:
                 if not self._is_consecutive or last - id_ <= _MAX_REPEATED:
                     found.add(at)
+                    self._note_repeat(given, last)
                     continue
                 self._record_gap(f"{self._port}: the ids of {symbol} began again, at {id_} after {last}", symbol=given)
             elif self._is_consecutive and id_ > last + 1:
@@ -46,10 +50,18 @@ class Ids:
             lasts[symbol] = id_
         return found
 
+    def _note_repeat(self, symbol: str | None, last: int) -> None:
+        after, count = self._runs.get(symbol or "", (last, 0))
+        self._runs[symbol or ""] = last, (count := count + 1 if after == last else 1)
+        if count == _SUSPECT_RUN:
+            reason = f"{self._port}: {count:,} ids in a row were no higher than {last}, and such ids are still dropped"
+            self._record_gap(f"{reason}; if the venue numbers afresh, give the adapter a new name", symbol=symbol)
+
     def _make_room(self, symbol: str) -> None:
         self._bytes += _weight(symbol)
         while self._bytes > _MAX_BYTES:
             del self._last[oldest := next(iter(self._last))]
+            self._runs.pop(oldest, None)
             self._bytes -= _weight(oldest)
             if not self._has_forgotten:
                 self._has_forgotten = True

@@ -1,10 +1,12 @@
 """The file adapter in its own process."""
 
+import os
 import random
+import signal
 from decimal import Decimal
 
 from tests.feeds.test_tail import rotate
-from tests.helpers import kill_and_await_successor, wait_for
+from tests.helpers import kill_and_await_successor, status_of, wait_for
 
 STREAM = 'streams.TNAME.fields = ["symbol string", "price decimal(4)"]'
 
@@ -30,6 +32,23 @@ def test_f2_a_partial_line_waits_and_a_new_file_follows(run, tmp_path):
     path.write_text("B,7\n")
     assert rows(plant, name, 2) == [("A", Decimal("101.5")), ("B", 7)]
     assert not len(plant.read(f"{name}.ErrorOut")) and not len(plant.read(f"{name}.Gaps"))
+
+
+def test_suspending_pauses_it_also_through_a_rotation_and_a_kill(run, tmp_path):
+    plant, name = follow(run, path := tmp_path / "t.csv")
+    path.write_text("A,1\n")
+    rows(plant, name, 1)
+    plant.suspend_actor(f"adapter/{name}")
+    with path.open("a") as file:
+        file.write("A,2\n")
+    rotate(path, "rename")
+    path.write_text("A,3\n")
+    os.kill(pid := status_of(plant, f"adapter/{name}")["pid"], signal.SIGKILL)
+    wait_for(lambda: (now := status_of(plant, f"adapter/{name}"))["pid"] != pid and now["state"] == "suspended")
+    assert len(plant.read(f"T{name}")) == 1
+    plant.resume_actor(f"adapter/{name}")
+    assert rows(plant, name, 3) == [("A", 1), ("A", 2), ("A", 3)]
+    assert not len(plant.read(f"{name}.Gaps"))
 
 
 def test_kills_during_writes_and_rotations_lose_and_repeat_nothing(run, tmp_path):

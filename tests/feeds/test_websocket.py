@@ -8,12 +8,14 @@ from collections import Counter
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from time import time_ns
 
 import pytest
 import trustme
 from websockets.sync.server import serve
 
 from tests.helpers import kill_and_await_successor, shared_file, wait_for
+from tickplant.actors.websocket.ids import Ids
 from tickplant.actors.websocket.settings import FeedSettings
 from tickplant.tuples.errors import SettingError
 
@@ -119,6 +121,33 @@ def test_f3_repeats_are_dropped_and_gaps_recorded(run, is_killed):
             peer.send(text)
         assert [row["trade_id"] for row in read(plant, f"{name}.Trades", 7)] == [1, 2, 3, 70, 5, 9, 6]
         assert id_gaps(plant, name) == [("C", 6, 8), ("A", 4, 5)]
+
+
+def test_what_is_dropped_while_suspended_is_one_span_also_across_a_reconnect(run):
+    with venue(run, COINBASE) as (plant, name, accept):
+        (peer := accept()).send(match(1))
+        read(plant, f"{name}.Trades", 1)
+        plant.suspend_actor(f"adapter/{name}")
+        suspended = time_ns()
+        peer.send(match(2))
+        peer.close()
+        (peer := accept()).send(match(3))
+        assert peer.ping().wait(30)
+        plant.resume_actor(f"adapter/{name}")
+        peer.send(match(4))
+        trades = read(plant, f"{name}.Trades", 2)
+        [gap] = plant.read(f"{name}.Gaps").to_dicts()
+    assert [row["trade_id"] for row in trades] == [1, 4]
+    assert gap["since"] < suspended < gap["until"] < trades[1]["received"]
+    assert "at least" in gap["reason"] and "1 of Trades" in gap["reason"] and gap["rows"] is None
+
+
+def test_a_long_run_of_repeats_is_recorded_since_the_ids_may_have_begun_again():
+    gaps = []
+    ids = Ids("Quotes", False, [1, {"A": 10**9, "B": 5}], lambda reason, symbol: gaps.append(symbol))
+    for at in range(1, 3000):
+        assert ids.repeats(["A", "B", "B"], [at, 5, 5 + at]) == {0, 1}
+    assert gaps == ["A"]
 
 
 def test_f4_silence_reconnects_and_heartbeats_do_not(run):

@@ -14,14 +14,14 @@ from tests.fix.projects import row_with, rows_of, running_project, session_conf
 
 
 class Venue:
-    def __init__(self, listener, context=None):
+    def __init__(self, listener, context=None, logon="35=A|98=0|108=30|141=Y"):
         self.socket = listener.accept()[0]
         self.socket.settimeout(30)
         if context:
             self.socket = context.wrap_socket(self.socket, server_side=True)
         self.parser, self.number = simplefix.FixParser(), 0
-        self.expect("A")
-        self.send("35=A|98=0|108=30|141=Y")
+        self.logon = self.expect("A")
+        self.send(logon)
 
     def expect(self, kind):
         while (message := self.parser.get_message()) is None:
@@ -126,6 +126,18 @@ def test_requests_change_at_run_time_and_a_resume_asks_for_new_snapshots(listene
         venue.send(trade(1))
         rows_of(plant, "Entries")
         assert len(plant.read("Feed.ErrorOut")) == 4
+
+
+def test_numbers_used_while_suspended_are_not_used_again(listener, tmp_path):
+    with running_project(tmp_path, conf(listener, "reset-on-logon = false")) as plant:
+        venue = Venue(listener, logon="35=A|98=0|108=30")
+        venue.expect("V")
+        plant.suspend_actor("adapter/Feed")
+        for _ in range(150):
+            venue.send("35=1|112=alive")
+            last = int(venue.expect("0")[34])
+        venue.socket.close()
+        assert int(Venue(listener).logon[34]) == last + 1
 
 
 def test_tls_checks_both_ends(listener, tmp_path):
