@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from functools import lru_cache
@@ -13,8 +12,13 @@ from typing import Any, Self, TypeVar
 import pykka
 
 from tickplant.client.answers import Answers, Route
+from tickplant.client.feeds import FeedCalls
+from tickplant.client.guards import GuardCalls
 from tickplant.client.history import History, Incidents
+from tickplant.client.replications import ReplicationCalls
 from tickplant.client.result import Result
+from tickplant.client.spools import SpoolCalls
+from tickplant.client.streams import StreamCalls
 from tickplant.client.subscriptions import Follow, Live
 from tickplant.client.wire import Wire
 from tickplant.client.writer import Writer
@@ -32,7 +36,6 @@ from tickplant.tuples.errors import (
     ActorError,
     NotFoundError,
     QueryError,
-    UnavailableError,
     WriteError,
 )
 from tickplant.tuples.limits import MAX_RESULT_ROWS
@@ -54,36 +57,15 @@ def connect(url: str | None = None, *, timeout: float = DEFAULT_TIMEOUT_SECONDS)
     return plant
 
 
-class Plant:
+class Plant(StreamCalls, GuardCalls, ReplicationCalls, FeedCalls, SpoolCalls):
     """It may be shared between threads."""
 
     def __init__(self, url: str, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
-        self.url = url
-        self._timeout = timeout
-        self._is_closed = False
+        super().__init__(url, timeout)
         self._lock = threading.Lock()
         # Connections that `publish` and `query` keep for their next call, by process and by what they lead to.
         self._idle: list[tuple[tuple[int, str], Any]] = []
-        self._open: weakref.WeakSet[Writer | Live | Follow] = weakref.WeakSet()
         self._routes = lru_cache(maxsize=1024)(lambda sql: Route(sql, *self._call("route", sql=sql)))
-
-    def create_stream(
-        self,
-        name: str,
-        fields: Sequence[str] | str,
-        *,
-        key: Sequence[str] | str = (),
-        time: str | None = None,
-        symbol: str | None = None,
-        fsync: bool = True,
-        retain_for: timedelta | float | None = None,
-        retain_bytes: int | None = None,
-        null_keeps_value: bool = False,
-    ) -> None:
-        """Creating what exists with the same definition does nothing."""
-        shape = {"fields": fields, "key": column_names(key), "time": time, "symbol": symbol}
-        storing = {"fsync": fsync, "retain_for": retain_for, "retain_bytes": retain_bytes}
-        self._define("create_stream", name, {**shape, **storing, "null_keeps_value": null_keeps_value})
 
     def create_table(
         self,
@@ -346,20 +328,6 @@ class Plant:
         if path.startswith("__main__:"):
             raise ActorError(f"the node cannot import {path} from your script; move the class to a module that it can")
         return {"actor_class": path}, None
-
-    def _checked_url(self) -> str:
-        if self._is_closed:
-            raise UnavailableError("this plant has been closed")
-        return self.url
-
-    def _call(self, method: str, /, **arguments: Any) -> Any:
-        return call_node(self._checked_url(), self._timeout, method, **arguments)
-
-    def _define(self, method: str, name: str, settings: dict[str, Any]) -> None:
-        """The node checks them, as it does a project's."""
-        spans = {each: span.total_seconds() for each, span in settings.items() if isinstance(span, timedelta)}
-        given = {each: value for each, value in (settings | spans).items() if value is not None}
-        self._call(method, name=name, settings=given)
 
     def _route(self, sql: str) -> Route:
         if not isinstance(sql, str):

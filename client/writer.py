@@ -51,11 +51,13 @@ class Writer:
     After an error it takes no more, and the error's `rows_stored` says how many of its rows are stored.
     """
 
-    def __init__(self, url: str, name: str, timeout: float, producer: str | None = None) -> None:
+    def __init__(
+        self, url: str, name: str, timeout: float, producer: str | None = None, lock: bytes | None = None
+    ) -> None:
         if producer is not None and not (isinstance(producer, str) and 0 < len(producer) <= MAX_NAME_LENGTH):
             raise WriteError(f"a producer's name is text of 1 to {MAX_NAME_LENGTH} characters; got {producer!r:.60}")
         self._wire = Wire(url, f"stream/{name}")
-        self._producer = Producer(producer)
+        self._producer = Producer(producer, lock=lock)
         self._gathered: list[Column] | None = None
         self._gathered_kind = RecordKind.UPSERT
         self._gathered_cursor: bytes | None = None

@@ -68,7 +68,9 @@ class Catalogue(Contents):
 
     def delete_files(self, dropped: str) -> None:
         kind, name = Path(dropped).parts[-2:]
-        if kind == "streams" and name != "..":
+        if (kind == "streams" and name != "..") or (
+            kind == "jobs" and name != ".." and (self._folder / kind / name).is_dir()
+        ):
             shutil.rmtree(self._folder / kind / name, ignore_errors=True)
         elif kind in ("tables", "jobs"):
             (self._folder / kind / name).unlink(missing_ok=True)
@@ -81,7 +83,7 @@ class Catalogue(Contents):
 
     def _adopt(self, new: Contents) -> None:
         self.streams, self.tables, self.jobs = new.streams, new.tables, new.jobs
-        self.alerting, self.secrets = new.alerting, new.secrets
+        self.folder, self.alerting, self.secrets = new.folder, new.alerting, new.secrets
 
     def _load(self) -> None:
         def entry(kind: type, stored: dict[str, Any]) -> Entry[Any]:

@@ -61,7 +61,9 @@ def node_settings(project: Project) -> dict[str, Any]:
 
 
 def build(project: Project, compiler: Compiler) -> Build:
-    built = Build(project, draft := Draft(Contents(), compiler), access=access_of(project))
+    built = Build(
+        project, draft := Draft(Contents(folder=project.folder.absolute()), compiler), access=access_of(project)
+    )
 
     def add(each: Definition) -> None:
         if find_errors(each, partial(_define, built, each), project) is None and each.kind not in KINDS:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from time import time_ns
 from typing import Any, Generic, TypeVar
 
@@ -62,12 +63,15 @@ class Contents:
     tables: dict[str, Entry[TableSpec | DerivedSpec]] = field(default_factory=dict)
     # By actor.
     jobs: dict[str, Job] = field(default_factory=dict)
-    # These two are the running project's, and are never stored.
+    # These are the running project's, and are never stored.
+    folder: Path = field(default_factory=Path)
     alerting: Alerting = field(default_factory=Alerting)
     secrets: set[str] = field(default_factory=set)
 
     def copy(self) -> Contents:
-        return Contents(dict(self.streams), dict(self.tables), dict(self.jobs), self.alerting, self.secrets)
+        return Contents(
+            dict(self.streams), dict(self.tables), dict(self.jobs), self.folder, self.alerting, self.secrets
+        )
 
     def by_actor(self) -> dict[str, Entry[Any]]:
         streams: dict[str, Entry[Any]] = {f"stream/{name}": entry for name, entry in self.streams.items()}

@@ -6,7 +6,10 @@ from typing import Any, Protocol
 from tickplant.node.alerts import Alerts
 from tickplant.node.contents import Job
 from tickplant.node.draft import Draft
+from tickplant.node.feeds import Feeds
 from tickplant.node.inputs import Inputs
+from tickplant.node.replications import Replications
+from tickplant.node.spools import Spools
 from tickplant.supervision.specs import ChildSpec
 from tickplant.tuples.errors import DefinitionError
 
@@ -21,13 +24,13 @@ class JobKind(Protocol):
         """
 
     def child(self, job: Job, inputs: Inputs, state_path: Path) -> ChildSpec:
-        """It is restarted whenever this changes. The file is the job's own, and is deleted with it."""
+        """It is restarted whenever this changes. The path is the job's own file or folder, and is deleted with it."""
 
     def shown(self, job: Job, secrets: set[str]) -> dict[str, Any]:
         """Its settings, with no secret."""
 
 
-KINDS: dict[str, JobKind] = {"alert": Alerts()}
+KINDS: dict[str, JobKind] = {"alert": Alerts(), "replication": Replications(), "feed": Feeds(), "spool": Spools()}
 
 
 def define_job(
@@ -44,7 +47,7 @@ def define_job(
     job = KINDS[kind].define(name, settings, draft, warnings)
     if (old := jobs.get(job.actor)) is None:
         if len(jobs) >= MAX_JOBS:
-            raise DefinitionError(f"a node runs at most {MAX_JOBS} rules and their like; drop some")
+            raise DefinitionError(f"a node runs at most {MAX_JOBS} rules, replications, feeds and spools; drop some")
         job.origin, jobs[job.actor] = origin, job
     elif old.settings != job.settings:
         if old.origin is not None:

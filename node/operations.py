@@ -119,7 +119,7 @@ class Operations:
     def _status_of(self, child: Child) -> dict[str, Any]:
         process = self._directory.latest.get(child) if isinstance(child, Worker) and child.phase is not None else None
         kind, _, name = child.name.partition("/")
-        row, lag = self._row(child.name), None
+        row, lag = self._row(child.name), process and process.pulse.lag
         if kind == "table" and name in self._catalogue.tables:
             ends = [self._row(stream) for stream in self._catalogue.roots_of(name)]
             lag = None if row is None or None in ends else max(sum(filter(None, ends)) - row, 0)

@@ -19,6 +19,7 @@ from tickplant.tuples.errors import DefinitionError, suggest
 
 _SECTIONS = {"streams": "stream", "tables": "table", "adapters": "adapter", "actors": "actor"}
 _SECTIONS |= {"users": "user", "roles": "role", "alerts": "alert"}
+_SECTIONS |= {"replications": "replication", "feeds": "feed", "spools": "spool"}
 _SPECS: dict[str, list[type]] = {
     "stream": [StreamSpec],
     "table": [DerivedSpec, TableSpec, StreamSpec],
@@ -29,6 +30,10 @@ _SPECS: dict[str, list[type]] = {
     "role": [],
     "alert": [AlertSpec],
     "alerting": [],
+    # These are converted as they are defined, since commands give them as text too.
+    "replication": [],
+    "feed": [],
+    "spool": [],
     "node": [NodeSpec],
 }
 _PLACEMENT = ("nodes", "default-node")

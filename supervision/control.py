@@ -12,8 +12,8 @@ import msgpack
 
 LAUNCH_NUMBER = struct.Struct("<Q")
 
-_BEATS, _BUSY, _ROW = range(3)
-_WORDS_BYTES = 24
+_BEATS, _BUSY, _ROW, _LAG, _BEHIND_SINCE = range(5)
+_WORDS_BYTES = 40
 _PULSE_BYTES = 1 << 14
 
 
@@ -63,6 +63,18 @@ class Pulse:
 
     def set_row(self, row: int) -> None:
         self._words[_ROW] = row + 1
+
+    @property
+    def lag(self) -> int | None:
+        return self._words[_LAG] - 1 if self._words[_LAG] else None
+
+    @property
+    def behind_since(self) -> int | None:
+        return self._words[_BEHIND_SINCE] or None
+
+    def set_lag(self, rows: int | None, since: int | None = None) -> None:
+        """How many rows it has yet to deal with, and the commit time of the first."""
+        self._words[_LAG], self._words[_BEHIND_SINCE] = 0 if rows is None else rows + 1, since or 0
 
     def __enter__(self) -> None:
         """Inside the block the process counts as busy, not as hung."""

@@ -28,7 +28,7 @@ class Producer:
     name = "append"
     resumable = True
 
-    def __init__(self, producer: str | None = None, generation: int = 0) -> None:
+    def __init__(self, producer: str | None = None, generation: int = 0, lock: bytes | None = None) -> None:
         # The stream's when it first answered. Every batch is encoded for this one, whatever the stream's is by then.
         self.schema: Schema | None = None
         self.is_outdated = False
@@ -39,7 +39,7 @@ class Producer:
         self.unacknowledged_bytes = 0
         self._instance = os.urandom(12)
         self._producer = self._instance if producer is None else producer
-        self._generation = generation
+        self._generation, self._lock = generation, lock
         self._restarts: int | None = None
         self._identity: str | None = None
         self._acknowledged = self._highest_sent = 0

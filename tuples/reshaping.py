@@ -3,6 +3,7 @@
 from tickplant.tuples.column import Column, omitted_column
 from tickplant.tuples.convert import widen
 from tickplant.tuples.decoding import decode
+from tickplant.tuples.schema import Schema
 from tickplant.tuples.types import Field
 
 
@@ -30,3 +31,8 @@ class Shape:
             omitted_column(field.type, columns[0].size) if at is None else widen(columns[at], field.type)
             for at, field in zip(sources, wanted, strict=True)
         ]
+
+
+def shapes_of(schema: Schema) -> list[Shape]:
+    """By the number of the class."""
+    return [Shape(each.fields) for each in schema.classes]

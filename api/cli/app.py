@@ -9,7 +9,23 @@ from typing import Annotated
 
 import typer
 
-from tickplant.cli import control, credentials, demo, fx, load, project, query, run, simulate, tail
+from tickplant.cli import (
+    control,
+    credentials,
+    demo,
+    feeds,
+    fx,
+    guards,
+    load,
+    project,
+    query,
+    replicate,
+    run,
+    simulate,
+    spool,
+    streams,
+    tail,
+)
 from tickplant.tuples.errors import Error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -24,6 +40,7 @@ _COMMANDS: list[Callable[..., None]] = [
     query.query,
     tail.tail,
 ]
+_COMMANDS += [*streams.COMMANDS, *guards.COMMANDS, *replicate.COMMANDS, *feeds.COMMANDS, *spool.COMMANDS]
 _COMMANDS += [control.status, control.start, control.stop, control.restart, control.suspend, control.resume]
 _COMMANDS += [control.log_level, credentials.password, credentials.token]
 for command in _COMMANDS:

@@ -1,0 +1,1 @@
+"""Banded file publishing."""

@@ -1,0 +1,5 @@
+"""Replay feeds."""
+
+
+def run(rounds: int, share: float) -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""Replication."""
+
+
+def run(rounds: int, share: float) -> None:
+    raise NotImplementedError

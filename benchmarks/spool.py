@@ -1,0 +1,5 @@
+"""File publishing."""
+
+
+def run(rounds: int, share: float) -> None:
+    raise NotImplementedError

@@ -1,0 +1,1 @@
+"""A replication's settings and files."""

@@ -1,0 +1,1 @@
+"""A spool's settings and its subscribers' files."""
