@@ -101,7 +101,7 @@ class History:
         tests: list[Expression] = [
             Comparison(
                 operator,
-                Reference(TIMESTAMP, schema.time_column() or 0),
+                Reference(TIMESTAMP, find_field(schema.fields, schema.time or "", "time")),
                 Constant(TIMESTAMP, _cells([bound], TIMESTAMP)),
             )
             for operator, bound in zip((">=", "<"), self._times, strict=True)

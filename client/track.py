@@ -7,22 +7,26 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from tickplant.storage.record import FIRST_EVENT_KIND, Header, RecordKind, split_records
+from tickplant.storage.cuts import Cut, Cuts, Truncation
+from tickplant.storage.record import FIRST_EVENT_KIND, Header, RecordKind, record_parts
 from tickplant.transport.follower import Follower
 from tickplant.transport.frames import Body
 from tickplant.tuples.column import Column
 from tickplant.tuples.errors import ProtocolError
 from tickplant.tuples.position import Position
-from tickplant.tuples.reshaping import Shape
+from tickplant.tuples.reshaping import Shape, shapes_of
 from tickplant.tuples.schema import Schema
 from tickplant.tuples.types import Field
 
 # A row number, positions of which one is in this stream, "now", or None for the earliest row that is kept.
 Start = int | list[Position] | str | None
 
+_DELETE = int(RecordKind.DELETE)
+_EVENT_KINDS = (RecordKind.SCHEMA, RecordKind.TRUNCATE, RecordKind.INCARNATION)
+
 
 class Rows(NamedTuple):
-    """The rows of one record that the follower has not had."""
+    """Consecutive rows of one record, which the follower has not had. A truncation can leave a record several runs."""
 
     is_delete: bool
     first_row: int
@@ -30,15 +34,64 @@ class Rows(NamedTuple):
     commit_time: int
     payload: memoryview
     shape: Shape
+    header: Header
+    # Where to go on from: the row after the record, or the first of its next run.
+    end_row: int
+    # The record's, as msgpack. It is empty if there is none.
+    meta: memoryview
+
+    @property
+    def class_index(self) -> int:
+        return self.header.class_index
+
+    @property
+    def events(self) -> int:
+        """How many came before it."""
+        return self.header.events
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the payload is exactly these rows."""
+        return self.size == self.header.rows
 
     def decode(self, fields: tuple[Field, ...]) -> list[Column]:
         """As the fields of the record's schema, or of any later one."""
         columns = self.shape.decode(self.payload, fields)
-        skipped = columns[0].size - self.size
-        return [column.slice(skipped, column.size) for column in columns] if skipped else columns
+        if self.size == self.header.rows:
+            return columns
+        skipped = self.first_row - self.header.first_row
+        return [column.slice(skipped, skipped + self.size) for column in columns]
+
+
+class Event(NamedTuple):
+    kind: RecordKind
+    # The place just after it.
+    position: Position
+    commit_time: int
+    # A schema's wire form, an incarnation, or a truncation's `from_time` or `from_row` in a map.
+    body: Any
+    meta: memoryview
+
+
+class _DecodedOnce(Shape):
+    """For the runs of one record, of which there may be as many as half its rows."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.fields, self._shape = shape.fields, shape
+        self._decoded: tuple[tuple[Field, ...], list[Column]] | None = None
+
+    def decode(self, batch: bytes | memoryview, wanted: tuple[Field, ...]) -> list[Column]:
+        if self._decoded is None or self._decoded[0] != wanted:
+            self._decoded = wanted, self._shape.decode(batch, wanted)
+        return self._decoded[1]
+
+    def convert(self, columns: list[Column], wanted: tuple[Field, ...]) -> list[Column]:
+        return self._shape.convert(columns, wanted)
 
 
 class Track:
+    """It leaves out the rows of every truncation that the stream had made when the link was last opened."""
+
     def __init__(self, start: Start, options: dict[str, Any], on_news: Callable[[], None] = lambda: None) -> None:
         self.start, self.options = start, dict(options)
         self.follower = Follower(self._request, on_news)
@@ -46,7 +99,13 @@ class Track:
         self.schema: Schema | None = None
         self.newest: Schema | None = None
         self._newest_as_of = 0
-        self._shape = Shape(())
+        self._shapes: list[Shape] = []
+        # Set when a truncation has removed rows that the follower has had, or had before the position that it began
+        # at: none before this row. Whoever deals with that clears it.
+        self.taken_back: int | None = None
+        self._held_from = self._known_until = 0
+        self._cuts = Cuts([])
+        self._cut: Cut | None = None
         self.has_ended = False
         self.row = self._events = 0
         self._is_sieved = any(options.get(name) is not None for name in ("from_time", "until_time", "symbols"))
@@ -58,11 +117,17 @@ class Track:
 
     def take(self) -> list[Rows] | None:
         """What the next message holds, which may be no rows. None if no message is waiting."""
+        return self._take(with_events=False)
+
+    def take_with_events(self) -> list[Rows | Event] | None:
+        return self._take(with_events=True)
+
+    def _take(self, with_events: bool) -> list[Any] | None:
         if (item := self.follower.take()) is None:
             return None
         head, body = item
         if head[0] == "data":
-            return self._split(body)
+            return self._split(body, with_events)
         if head[0] == "welcome":
             self._begin(head[1])
         elif head[0] == "barrier" and self._is_sieved:
@@ -77,6 +142,13 @@ class Track:
 
     def _begin(self, welcome: dict[str, Any]) -> None:
         self._identity, self._incarnation, self._events, self.row = welcome["position"]
+        if self.schema is None and not isinstance(self.start, list):
+            self._held_from = self.row
+        truncations = [Truncation(*each) for each in welcome["truncations"]]
+        for truncation in truncations:
+            self._learn_of(truncation)
+        self._cuts = Cuts(truncations)
+        self._aim()
         schema = self._enter(welcome["schema"])
         self._newest_as_of, wire = welcome["newest"] or (self._events, None)
         self.newest = schema if wire is None else Schema.from_wire(wire)
@@ -86,38 +158,74 @@ class Track:
 
     def _enter(self, wire: dict[str, Any]) -> Schema:
         self.schema = Schema.from_wire(wire)
-        self._shape = Shape(self.schema.fields)
+        self._shapes = shapes_of(self.schema)
         return self.schema
 
-    def _pass_event(self, header: Header, body: Any) -> None:
+    def _pass_event(self, header: Header, meta: memoryview, body: Any) -> Event:
         self._events, self.row = header.events, header.first_row
         if header.kind == RecordKind.INCARNATION:
             self._incarnation = body
-            return
-        schema = self._enter(body)
-        if header.events > self._newest_as_of:
-            self.newest = schema
+        elif header.kind == RecordKind.SCHEMA:
+            schema = self._enter(body)
+            if header.events > self._newest_as_of:
+                self.newest = schema
+        else:
+            if truncation := Truncation.of(header.events, body):
+                self._learn_of(truncation)
+            del body["first_removed"]
+            self._aim()
+        return Event(RecordKind(header.kind), self.position, header.commit_time, body, meta)
 
-    def _split(self, records: Body) -> list[Rows]:
-        found = []
-        for header, payload in split_records(records):
-            end = header.first_row + header.rows
-            if header.first_row > self.row and not self._is_sieved:
-                self._refuse(f"rows {self.row} to {header.first_row - 1} went missing on their way; follow it again")
+    def _learn_of(self, truncation: Truncation) -> None:
+        if truncation.events > self._known_until:
+            self._known_until = truncation.events
+            if (first := max(truncation.first_removed, self._held_from)) < self.row:
+                self.taken_back = first if self.taken_back is None else min(first, self.taken_back)
+
+    def _aim(self) -> None:
+        cut = self._cuts.after(self._events)
+        self._cut = None if cut == Cut() else cut
+
+    def _split(self, records: Body, with_events: bool) -> list[Any]:
+        found: list[Rows | Event] = []
+        for header, meta, payload in record_parts(records):
+            _, _, _, kind, class_index, size, events, first, commit_time, _, _, _ = header
+            end = first + size
+            if first > self.row and not self._is_sieved:
+                self._refuse(f"rows {self.row} to {first - 1} went missing on their way; follow it again")
                 break
-            if header.kind <= RecordKind.DELETE and not header.class_index:
-                if header.rows and end > self.row:
-                    first, self.row = max(header.first_row, self.row), end
-                    is_delete = header.kind == RecordKind.DELETE
-                    found.append(Rows(is_delete, first, end - first, header.commit_time, payload, self._shape))
-            elif header.kind in (RecordKind.INCARNATION, RecordKind.SCHEMA):
-                if header.events > self._events:
-                    self._pass_event(header, msgpack.unpackb(payload))
-            elif (header.rows and end > self.row) or (header.kind >= FIRST_EVENT_KIND and header.events > self._events):
-                what = f"kind {header.kind} and class {header.class_index}"
+            if not (size and end > self.row) and not (kind >= FIRST_EVENT_KIND and events > self._events):
+                continue
+            if kind <= _DELETE and class_index < len(self._shapes):
+                if first < self.row:
+                    first = self.row
+                self.row, shape = end, self._shapes[class_index]
+                fields = kind == _DELETE, first, end - first, commit_time, payload, shape, header, end, meta
+                rows = tuple.__new__(Rows, fields)
+                if self._cut is None or not self._cut.touches(header):
+                    found.append(rows)
+                else:
+                    found += self._what_is_left(rows, self._cut)
+            elif kind in _EVENT_KINDS:
+                event = self._pass_event(header, meta, msgpack.unpackb(payload))
+                if with_events:
+                    found.append(event)
+            else:
+                what = f"kind {kind} and class {class_index}"
                 self._refuse(f"the stream holds a record of {what}, which needs a newer tickplant")
                 break
         return found
+
+    def _what_is_left(self, rows: Rows, cut: Cut) -> list[Rows]:
+        assert self.schema is not None
+        runs = cut.kept_runs(rows.header, rows.payload, self.schema)
+        runs = [(max(first, rows.first_row), end) for first, end in runs if end > rows.first_row]
+        shape = _DecodedOnce(rows.shape) if len(runs) > 1 else rows.shape
+        resume_at = [first for first, _ in runs[1:]] + [rows.end_row]
+        return [
+            rows._replace(first_row=first, size=end - first, shape=shape, end_row=following)
+            for (first, end), following in zip(runs, resume_at, strict=False)
+        ]
 
     def _refuse(self, reason: str) -> None:
         """The rows before it are still handed over, and nothing after it ever is."""

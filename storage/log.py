@@ -13,6 +13,7 @@ from zlib import crc32
 import msgpack
 
 from tickplant.storage.files import NO_ROOM, damage, lock_folder, make_folder, sync_data, sync_folder, too_new
+from tickplant.storage.reaches import read_reaches
 from tickplant.storage.record import (
     FIRST_EVENT_KIND,
     HEADER_SIZE,
@@ -24,6 +25,7 @@ from tickplant.storage.record import (
 )
 from tickplant.storage.segment import BadRecordError, Segment, segment_path
 from tickplant.storage.state import LogState, new_identity
+from tickplant.storage.truncating import Survey
 from tickplant.tuples.errors import DiskFullError
 from tickplant.tuples.position import Position
 from tickplant.tuples.schema import Schema
@@ -112,6 +114,11 @@ class Log:
         """For a schema to which the log's has no objection. It is synced even with fsync off."""
         self.commit([body_entry(RecordKind.SCHEMA, schema.to_wire())], now_ns)
         self._sync()
+
+    def truncation(self, request: dict[str, Any], meta: Any = None) -> Entry:
+        """For `{"from_time": ns}` or `{"from_row": n}`. It must be the next entry to be committed."""
+        body = Survey(self.state, self.segments).plan(request, list(read_reaches(self.folder).values()))
+        return body_entry(RecordKind.TRUNCATE, body)._replace(meta=meta)
 
     def seal(self, now_ns: int) -> None:
         """Records that everything so far is on disk, so that damage to the last commit cannot pass for a torn tail."""

@@ -69,10 +69,16 @@ def record_size(header: Header) -> int:
     return HEADER_SIZE + header.meta_size + header.payload_size
 
 
+def record_parts(data: bytes | memoryview) -> Iterator[tuple[Header, memoryview, memoryview]]:
+    """Each header, meta and payload, in bytes that the stream has already verified."""
+    view, at, size = memoryview(data), 0, len(data)
+    while at < size:
+        header = tuple.__new__(Header, _FIELDS.unpack_from(view, at + _PREFIX.size))
+        meta_at = at + HEADER_SIZE
+        payload_at = meta_at + header.meta_size
+        at = payload_at + header.payload_size
+        yield header, view[meta_at:payload_at], view[payload_at:at]
+
+
 def split_records(data: bytes | memoryview) -> Iterator[tuple[Header, memoryview]]:
-    """Each header and payload, in bytes that the stream has already verified."""
-    view, at = memoryview(data), 0
-    while at < len(view):
-        header = Header._make(_FIELDS.unpack_from(view, at + _PREFIX.size))
-        at += HEADER_SIZE + header.meta_size + header.payload_size
-        yield header, view[at - header.payload_size : at]
+    return ((header, payload) for header, _, payload in record_parts(data))

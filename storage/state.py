@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import msgpack
 
+from tickplant.storage.cuts import Truncation
 from tickplant.storage.record import FIRST_EVENT_KIND, Header, RecordKind
 from tickplant.tuples.controls import Tally
 from tickplant.tuples.errors import PositionError
@@ -85,13 +86,11 @@ class LogState:
 
     def __post_init__(self) -> None:
         # Each after how many events it began.
-        self._schemas = [(0, self.first_schema)] + [
-            (events, Schema.from_wire(event.body))
-            for events, event in enumerate(self.history, 1)
-            if event.kind == RecordKind.SCHEMA
-        ]
-        self.schema = self.schema_at(len(self.history))
-        self.incarnation = self.incarnation_at(len(self.history))
+        self._schemas, self._incarnations = [(0, self.first_schema)], [(0, self.first_incarnation)]
+        self._truncations: list[Truncation] = []
+        self.schema, self.incarnation = self.first_schema, self.first_incarnation
+        for events, event in enumerate(self.history, 1):
+            self._apply_event(events, event)
 
     @property
     def end(self) -> Position:
@@ -127,6 +126,7 @@ class LogState:
     def _apply_body(self, header: Header, body: Any) -> None:
         if header.kind >= FIRST_EVENT_KIND:
             self.history.append(Event(header.kind, header.first_row, header.commit_time, body))
+            self._apply_event(len(self.history), self.history[-1])
         match header.kind:
             case RecordKind.INCIDENT:
                 self.incidents = [*self.incidents, Incident(header.commit_time, header.first_row, body)][
@@ -134,11 +134,17 @@ class LogState:
                 ]
             case RecordKind.BASES:
                 self.bases = body
+
+    def _apply_event(self, events: int, event: Event) -> None:
+        match event.kind:
             case RecordKind.SCHEMA:
-                self.schema = Schema.from_wire(body)
-                self._schemas.append((len(self.history), self.schema))
+                self.schema = Schema.from_wire(event.body)
+                self._schemas.append((events, self.schema))
             case RecordKind.INCARNATION:
-                self.incarnation = body
+                self.incarnation = event.body
+                self._incarnations.append((events, event.body))
+            case RecordKind.TRUNCATE if truncation := Truncation.of(events, event.body):
+                self._truncations.append(truncation)
 
     def forget_idle_producers(self, now_ns: int, connected: Container[ProducerName]) -> None:
         anonymous = [(each.last_commit_time, name) for name, each in self.producers.items() if isinstance(name, bytes)]
@@ -152,11 +158,13 @@ class LogState:
         return self._schemas[bisect_right(self._schemas, events, key=itemgetter(0)) - 1][1]
 
     def incarnation_at(self, events: int) -> str:
-        forks = (event.body for event in reversed(self.history[:events]) if event.kind == RecordKind.INCARNATION)
-        return str(next(forks, self.first_incarnation))
+        return self._incarnations[bisect_right(self._incarnations, events, key=itemgetter(0)) - 1][1]
+
+    def truncations_after(self, events: int) -> list[Truncation]:
+        return self._truncations[bisect_right(self._truncations, events, key=itemgetter(0)) :]
 
     def position_of_row(self, row: int) -> Position:
-        events = sum(event.row <= row for event in self.history)
+        events = bisect_right(self.history, row, key=lambda event: event.row)
         return Position(self.identity, self.incarnation_at(events), events, row)
 
     def check_position(self, position: Position) -> None:

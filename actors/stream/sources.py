@@ -29,7 +29,8 @@ class LogSource:
         start, state = self._reader.position, self._log.state
         schema = state.schema_at(start.events)
         newest = None if schema is state.schema else [len(state.history), state.schema.to_wire()]
-        return {"position": start, "schema": schema.to_wire(), "newest": newest}
+        truncations = state.truncations_after(start.events)
+        return {"position": start, "schema": schema.to_wire(), "newest": newest, "truncations": truncations}
 
     def ask_barrier(self, number: int) -> None:
         # A later barrier stands for the earlier ones too, so a reader that takes nothing cannot pile them up.

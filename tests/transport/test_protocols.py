@@ -138,9 +138,7 @@ def test_a_message_that_goes_missing_is_an_error_and_not_a_gap(stream):
         drain(stream, track)
 
 
-@pytest.mark.parametrize(
-    "record", [body_entry(RecordKind.TRUNCATE, 0), entry(1)._replace(class_index=1)], ids=["event", "class"]
-)
+@pytest.mark.parametrize("record", [body_entry(19, 0), entry(1)._replace(class_index=1)], ids=["event", "class"])
 def test_a_follower_stops_for_good_at_a_record_that_it_does_not_understand(stream, record):
     stream.log.commit([entry(0), record, entry(2)], 0)
     stream.connect((track := Track(0, {})).follower)

@@ -1,0 +1,35 @@
+"""How far into a stream each table's base snapshot reaches. No truncation may go back that far."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from tickplant.storage import framed
+
+_MAGIC = b"TPRECH\r\n"
+
+
+class Reach(NamedTuple):
+    name: str
+    # The base holds the effect of the rows before this one.
+    row: int
+    # The latest among them, by the time that a truncation goes by. Retention may since have removed that row.
+    greatest_time: int
+
+
+def reach_path(folder: Path, table_identity: str) -> Path:
+    return folder / f"{table_identity}.reach"
+
+
+def read_reaches(folder: Path) -> dict[str, Reach]:
+    """By the table's identity."""
+    return {path.stem: Reach(*frame) for path in folder.glob("*.reach") for frame in framed.read_frames(path, _MAGIC)}
+
+
+def write_reach(folder: Path, table_identity: str, reach: Reach) -> None:
+    writer = framed.FramedWriter(reach_path(folder, table_identity), _MAGIC)
+    try:
+        writer.add(reach)
+        writer.finish(durable=True)
+    except OSError:
+        writer.abandon()
+        raise
