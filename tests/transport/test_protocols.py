@@ -67,7 +67,7 @@ def test_nothing_is_acknowledged_or_forwarded_before_its_commit(stream):
         (row(1)._replace(kind=RecordKind.SCHEMA), ProtocolError),
         (row(1)._replace(kind=RecordKind.DELETE), WriteError),
         (row(1)._replace(class_index=1), ProtocolError),
-        (row(1)._replace(cursor=bytes(5000)), WriteError),
+        (row(1)._replace(cursor=bytes(70_000)), WriteError),
     ],
     ids=["cut short", "wrong type", "oversized", "an event", "delete with no key", "no such class", "long cursor"],
 )
