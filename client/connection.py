@@ -4,7 +4,9 @@ import weakref
 from datetime import timedelta
 from typing import Any, Protocol
 
+from tickplant.client.standing import standing_of
 from tickplant.supervision.reference import call_node
+from tickplant.transport.guard import locked_by
 from tickplant.tuples.errors import UnavailableError
 
 
@@ -18,6 +20,8 @@ class Connection:
         self._timeout = timeout
         self._is_closed = False
         self._open: weakref.WeakSet[Closable] = weakref.WeakSet()
+        # By name, the tokens of the write locks that it holds.
+        self._lock_tokens: dict[str, bytes] = {}
 
     def _checked_url(self) -> str:
         if self._is_closed:
@@ -26,6 +30,11 @@ class Connection:
 
     def _call(self, method: str, /, **arguments: Any) -> Any:
         return call_node(self._checked_url(), self._timeout, method, **arguments)
+
+    def _refuse_if_locked(self, name: str) -> None:
+        token = standing_of(self._checked_url(), name, self._timeout).lock
+        if token is not None and token not in self._lock_tokens.values():
+            raise locked_by(token)
 
     def _define(self, method: str, name: str, settings: dict[str, Any]) -> None:
         """The node checks them, as it does a project's."""

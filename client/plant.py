@@ -13,7 +13,7 @@ import pykka
 
 from tickplant.client.answers import Answers, Route
 from tickplant.client.feeds import FeedCalls
-from tickplant.client.guards import GuardCalls
+from tickplant.client.guards import GuardCalls, Lock
 from tickplant.client.history import History, Incidents
 from tickplant.client.replications import ReplicationCalls
 from tickplant.client.result import Result
@@ -29,6 +29,7 @@ from tickplant.supervision.host import refuse_while_importing
 from tickplant.supervision.reference import RemoteRef, call_node
 from tickplant.transport.background import finish_calls
 from tickplant.transport.follower import Follower
+from tickplant.transport.guard import RESERVED
 from tickplant.transport.link import DEFAULT_TIMEOUT_SECONDS, QUERIES
 from tickplant.transport.sockets import DEFAULT_URL, parse_url
 from tickplant.transport.values import pack_value
@@ -155,7 +156,11 @@ class Plant(StreamCalls, GuardCalls, ReplicationCalls, FeedCalls, SpoolCalls):
 
     def writer(self, name: str, *, producer: str | None = None) -> Writer:
         """A producer's name fences any earlier writer with that name, and recalls its last cursor."""
-        self._open.add(writer := Writer(self._checked_url(), name, self._timeout, producer))
+        if isinstance(producer, str) and producer.startswith(RESERVED):
+            raise WriteError(f"producers' names that begin with {RESERVED!r} are tickplant's own; choose another")
+        self._open.add(
+            writer := Writer(self._checked_url(), name, self._timeout, producer, self._lock_tokens.get(name))
+        )
         return writer
 
     def query(
@@ -303,7 +308,8 @@ class Plant(StreamCalls, GuardCalls, ReplicationCalls, FeedCalls, SpoolCalls):
         self._is_closed = True
         self._close_idle()
         errors = []
-        for each in list(self._open):
+        # Locks go last, since writers may be flushing under them.
+        for each in sorted(self._open, key=lambda each: isinstance(each, Lock)):
             try:
                 each.close()
             except WriteError as error:
@@ -350,15 +356,16 @@ class Plant(StreamCalls, GuardCalls, ReplicationCalls, FeedCalls, SpoolCalls):
         return follow
 
     def _write(self, name: str, kind: RecordKind, rows: Any) -> None:
-        writer: Writer | None = self._reuse(f"writer/{name}")
+        token = self._lock_tokens.get(name)
+        writer: Writer | None = self._reuse(purpose := f"writer/{name}/{token!r}")
         if writer is None or not writer._is_still_connected():
-            writer = Writer(self._checked_url(), name, self._timeout)
+            writer = Writer(self._checked_url(), name, self._timeout, lock=token)
         try:
             writer._write_and_wait(kind, rows)
         except BaseException:
             writer._wire.close()
             raise
-        self._keep(f"writer/{name}", writer)
+        self._keep(purpose, writer)
 
     def _fetch(self, target: str, follower: Follower, poll: Callable[[], Result | None]) -> Result:
         wire: Wire = self._reuse(target) or Wire(self._checked_url(), target)

@@ -27,7 +27,7 @@ from tickplant.supervision.logs import keep_secret, log_as, without_secrets
 from tickplant.supervision.specs import Ending
 from tickplant.transport.background import finish_calls
 from tickplant.transport.values import SCRIPT_MODULE, unpack_value
-from tickplant.tuples.errors import ActorError, DamageError, Error, ReconnectError
+from tickplant.tuples.errors import ActorError, DamageError, Error, HaltError, ReconnectError
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ def _run(orders: dict[str, Any], control: Channel, pulse: Pulse) -> None:
         control.send("ending", Ending.NORMAL.value, None, "")
     else:
         # A class that cannot be loaded or constructed the first time is its author's mistake, and is not tried again.
-        hopeless = isinstance(failure, DamageError) or (orders["is_first"] and this.actor is None)
+        hopeless = isinstance(failure, DamageError | HaltError) or (orders["is_first"] and this.actor is None)
         ending = Ending.RECONNECT if isinstance(failure, ReconnectError) else Ending.FATAL if hopeless else Ending.CRASH
         text = str(failure) if isinstance(failure, Error) else f"{type(failure).__name__}: {failure}"
         trace = "" if isinstance(failure, Error) else "".join(traceback.format_exception(failure))

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
+
+import msgpack
 
 from tickplant.storage.log import Entry, Log
 from tickplant.storage.record import RecordKind
 from tickplant.storage.state import Producer, ProducerName
 from tickplant.transport.frames import Body, Clock, Head
+from tickplant.transport.guard import LOCK, Guard
 from tickplant.transport.server import Peer, refusal
 from tickplant.tuples.controls import Tally
 from tickplant.tuples.decoding import check
@@ -26,6 +30,9 @@ from tickplant.tuples.limits import MAX_BATCH_BYTES, MAX_BATCH_CELLS, MAX_CURSOR
 from tickplant.tuples.reshaping import Shape
 from tickplant.tuples.schema import Schema
 
+LEASE_TICK_SECONDS = 0.25
+# A lock lapses after 5 s of silence, or 1 s after its holder's connection ends.
+_SILENT_TICKS, _ABSENT_TICKS = 20, 4
 _GROUP_BYTES = 4 << 20
 # At most: a name in UTF-8, and two numbers.
 _BYTES_PER_PUBLISHER = 4 * MAX_NAME_LENGTH + 32
@@ -42,6 +49,8 @@ class Intake:
         self._waiting_bytes = 0
         self._owed: dict[Appender, None] = {}
         self.refusing: DiskFullError | None = None
+        self.guard = Guard(log.state)
+        self._lease_ticks = _SILENT_TICKS
 
     def open(self, peer: Peer, hello: dict[str, Any]) -> Appender:
         name = hello["producer"]
@@ -61,7 +70,9 @@ class Intake:
             )
         if earlier := self._appenders.get(name):
             earlier.peer.close(["retry", False])
-        appender = self._appenders[name] = Appender(self, peer, name, known.number, schema)
+        appender = self._appenders[name] = Appender(self, peer, name, known.number, schema, hello.get("lock"))
+        if name == LOCK:
+            self._lease_ticks = _SILENT_TICKS
         welcome = {"identity": state.identity, "schema": state.schema.to_wire(), "time": state.commit_time}
         welcome |= {"stored": known.number, "stored_at": known.last_commit_time}
         peer.send(["welcome", welcome | {"cursor": known.cursor, "restarts": known.restarts}])
@@ -72,12 +83,19 @@ class Intake:
         schema = appender.schema
         if number != appender.number + 1 or type(number) is not int:
             raise ProtocolError(f"expected batch {appender.number + 1}, got {number}")
-        if kind not in (RecordKind.UPSERT, RecordKind.DELETE) or class_index not in range(len(schema.classes)):
+        if kind not in (RecordKind.UPSERT, RecordKind.DELETE, RecordKind.TRUNCATE) or class_index not in range(
+            len(schema.classes)
+        ):
             raise ProtocolError("unknown kind or class of batch")
         if cursor is not None and (type(cursor) is not bytes or len(cursor) > MAX_CURSOR_BYTES):
             raise WriteError(f"a cursor is at most {MAX_CURSOR_BYTES} bytes")
         if len(payload) > MAX_BATCH_BYTES:
             raise RowError(f"the batch takes {len(payload):,} bytes, and the limit is {MAX_BATCH_BYTES:,}")
+        if not self.guard.is_open_to_all or appender.lock is not None:
+            self.guard.check_write(appender.name, appender.lock, kind == RecordKind.TRUNCATE)
+        if kind == RecordKind.TRUNCATE:
+            self._truncate(appender, msgpack.unpackb(payload), [appender.name, number, cursor])
+            return
         if kind == RecordKind.DELETE and not schema.key:
             raise WriteError("the stream has no key, so its rows cannot be deleted")
         class_index = int(class_index)
@@ -118,9 +136,43 @@ class Intake:
     def forget(self, appender: Appender) -> None:
         if self._appenders.get(appender.name) is appender:
             del self._appenders[appender.name]
+            if appender.name == LOCK:
+                self._lease_ticks = min(self._lease_ticks, _ABSENT_TICKS)
+
+    def tick_lease(self) -> None:
+        """Every LEASE_TICK_SECONDS. Ticks are counted, so that a stall of this process costs nobody a lock."""
+        if self.guard.lock is None:
+            return
+        if holder := self._appenders.get(LOCK):
+            holder.peer.send(["beat"])  # A send is what shows that a peer has gone.
+        self._lease_ticks -= 1
+        if self._lease_ticks <= 0:
+            self._end_lease(refusal(FencedError("the lock lapsed while its holder was silent")))
+
+    def tend_lease(self, is_release: bool) -> None:
+        if is_release:
+            self._end_lease(["end"])
+        else:
+            self._lease_ticks = _SILENT_TICKS
 
     def expire_producers(self) -> None:
         self._log.state.forget_idle_producers(self._clock(), self._appenders)
+
+    def _end_lease(self, last_words: Head) -> None:
+        self.commit()
+        with suppress(DiskFullError):  # Then the lock stays, and the next tick or request tries again.
+            self._record_claim(LOCK, 0, 0, b"")
+            if holder := self._appenders.get(LOCK):
+                holder.peer.close(last_words)
+
+    def _truncate(self, appender: Appender, request: Any, meta: list[Any]) -> None:
+        """It goes alone, since what it removes depends on all that came before it."""
+        self.commit()
+        if self._appenders.get(appender.name) is appender:
+            self._waiting.append(self._log.truncation(request, meta))
+            appender.number += 1
+            self._owed[appender] = None
+            self.commit()
 
     def _schema_of(self, wire: dict[str, Any] | None) -> Schema:
         """What a producer encodes for. It is the log's own object if they are equal, which each batch can tell."""
@@ -157,11 +209,16 @@ class Intake:
         if hello["restarts"] is not None or (holder is not None and generation < holder.generation):
             raise fenced
         restarts = holder.restarts + 1 if holder is not None and generation == holder.generation else 0
-        self._log.commit([Entry(RecordKind.CLAIM, meta=[name, generation, restarts, instance])], self._clock())
-        self._on_commit()
+        self.guard.check_claim(name, hello.get("lock"))
+        self._record_claim(name, generation, restarts, instance)
         if earlier := self._appenders.get(name):
             earlier.peer.close(refusal(fenced))
         return self._log.state.producers[name]
+
+    def _record_claim(self, name: str, generation: int, restarts: int, instance: bytes) -> None:
+        self._log.commit([Entry(RecordKind.CLAIM, meta=[name, generation, restarts, instance])], self._clock())
+        self.guard.refresh()
+        self._on_commit()
 
 
 def _convert(payload: Body, old: Schema, new: Schema, class_index: int, rows: int) -> bytes:
@@ -185,15 +242,20 @@ def _checked_tally(tally: Any, *, rows: int) -> Tally:
 class Appender:
     """One producer's session."""
 
-    def __init__(self, intake: Intake, peer: Peer, name: ProducerName, number: int, schema: Schema) -> None:
-        self.peer, self.name, self.number, self.schema = peer, name, number, schema
+    def __init__(
+        self, intake: Intake, peer: Peer, name: ProducerName, number: int, schema: Schema, lock: bytes | None
+    ) -> None:
+        self.peer, self.name, self.number, self.schema, self.lock = peer, name, number, schema, lock
         # How many it has staged.
         self.rows = 0
         self._intake = intake
 
     def receive(self, head: Head, body: Body) -> None:
         try:
-            self._intake.stage(self, head, body)
+            if self.name == LOCK:
+                self._intake.tend_lease(head[0] == "release")
+            else:
+                self._intake.stage(self, head, body)
         except Error as error:
             # The batches before it are acknowledged first, so that the producer can say how many rows are stored.
             self._intake.commit()

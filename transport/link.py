@@ -31,6 +31,10 @@ def speak_as(name: str) -> None:
     _speaker = name
 
 
+def speaker() -> str:
+    return _speaker or f"{socket.gethostname()}:{os.getpid()}"
+
+
 class Conversation(Protocol):
     name: str
     # Whether it can take up exactly where it left off, so that a silent connection may simply be replaced.
@@ -104,8 +108,7 @@ class Link:
         if (conversation := self._conversation) is not None:
             self._session += 1
             self._silent_seconds = 0
-            who = _speaker or f"{socket.gethostname()}:{os.getpid()}"
-            self._send(["hello", PROTOCOL_VERSION, conversation.name, self._addressee, who, conversation.hello()])
+            self._send(["hello", PROTOCOL_VERSION, conversation.name, self._addressee, speaker(), conversation.hello()])
 
     def _send(self, head: Head, body: Body = b"") -> None:
         if self._connection is not None:

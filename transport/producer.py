@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tickplant.transport.frames import Body, Head, Send
@@ -28,7 +29,13 @@ class Producer:
     name = "append"
     resumable = True
 
-    def __init__(self, producer: str | None = None, generation: int = 0, lock: bytes | None = None) -> None:
+    def __init__(
+        self,
+        producer: str | None = None,
+        generation: int = 0,
+        lock: bytes | None = None,
+        on_news: Callable[[], object] = lambda: None,
+    ) -> None:
         # The stream's when it first answered. Every batch is encoded for this one, whatever the stream's is by then.
         self.schema: Schema | None = None
         self.is_outdated = False
@@ -39,7 +46,7 @@ class Producer:
         self.unacknowledged_bytes = 0
         self._instance = os.urandom(12)
         self._producer = self._instance if producer is None else producer
-        self._generation, self._lock = generation, lock
+        self._generation, self._lock, self._on_news = generation, lock, on_news
         self._restarts: int | None = None
         self._identity: str | None = None
         self._acknowledged = self._highest_sent = 0
@@ -59,6 +66,7 @@ class Producer:
             "instance": self._instance,
             "generation": self._generation,
             "restarts": self._restarts,
+            "lock": self._lock,
             "identity": self._identity,
             "schema": self.schema and self.schema.to_wire(),
             "acknowledged": self._acknowledged,
@@ -95,6 +103,7 @@ class Producer:
             kind = FencedError if isinstance(error, FencedError) else OutcomeUnknownError
             error = kind(f"{error}. Rows that were on their way may or may not be stored")
         self.error = self.error or error
+        self._on_news()
 
     def _transmit(self, number: int, batch: Batch) -> None:
         if self._send is not None:
@@ -113,4 +122,5 @@ class Producer:
             self.unacknowledged_bytes -= len(batch.payload)
             if batch.cursor is not None:
                 self.cursor = batch.cursor
+        self._on_news()
         return None

@@ -48,6 +48,14 @@ class ActorError(Error):
     """An actor could not start, or a message to or from it could not be carried."""
 
 
+class AccessError(Error):
+    """A login is wrong, or its user lacks the right."""
+
+
+class HaltError(Error):
+    """An actor raises this when running it again cannot help until someone has acted."""
+
+
 class ReconnectError(Error):
     """An actor raises this when its feed is lost. It is started again after its reconnect interval, however often."""
 
@@ -75,6 +83,10 @@ class DiskFullError(WriteError):
 
 class FencedError(WriteError):
     """A newer writer took over this producer's name."""
+
+
+class LockedError(WriteError):
+    """Someone else holds the stream's write lock, or the stream is a replica."""
 
 
 class OutcomeUnknownError(WriteError):

@@ -4,7 +4,7 @@ from pathlib import Path
 from time import time_ns
 from typing import Any
 
-from tickplant.actors.stream.report import report_stream
+from tickplant.actors.stream.report import StandingSource, report_stream
 from tickplant.actors.stream.sources import BaseSource, IncidentSource, LogSource
 from tickplant.actors.stream.trimmer import Trimmer
 from tickplant.project.specs import StreamSpec
@@ -14,7 +14,7 @@ from tickplant.storage.reader import Reader
 from tickplant.storage.retention import Retention
 from tickplant.supervision.actor import ProcessActor
 from tickplant.supervision.messages import Report
-from tickplant.transport.intake import Intake
+from tickplant.transport.intake import LEASE_TICK_SECONDS, Intake
 from tickplant.transport.outflow import Outflow
 from tickplant.transport.server import Handler, Session
 from tickplant.tuples.errors import DamageError
@@ -47,6 +47,7 @@ class StreamActor(ProcessActor):
         self._trimmer = Trimmer(host, self._log, retention, self._readers)
         self._on_commit()
         reactor.every(_SEAL_SECONDS if spec.fsync else _SYNC_SECONDS_WITHOUT_FSYNC, self._seal)
+        reactor.every(LEASE_TICK_SECONDS, self._tick_lease)
         reactor.every(_EXPIRE_SECONDS, self._intake.expire_producers)
         if retention != Retention():
             reactor.every(_TRIM_SECONDS, self._trimmer.check)
@@ -73,6 +74,8 @@ class StreamActor(ProcessActor):
             return self._intake.open(session, hello)
         if session.conversation != "follow":
             return super()._accept(session, hello)
+        if "standing" in hello:
+            return self._outflow.open(session, hello, StandingSource(self._log, self._intake.guard), {})
         if "base" in hello:
             self._trimmer.note_newcomer(hello["base"])
             welcome = {"first_schema": self._log.state.first_schema.to_wire()}
@@ -88,6 +91,10 @@ class StreamActor(ProcessActor):
     def _commit(self) -> None:
         with self._host.pulse:
             self._intake.commit()
+
+    def _tick_lease(self) -> None:
+        with self._host.pulse:
+            self._intake.tick_lease()
 
     def _on_commit(self) -> None:
         self._host.pulse.set_row(self._log.state.next_row)

@@ -1,13 +1,38 @@
-"""What a stream tells the system tables."""
+"""What a stream says of itself: to the system tables, and to those who ask where it stands."""
 
 from typing import Any
 
 from tickplant.actors.stream.sources import LogSource
 from tickplant.storage.log import Log
 from tickplant.supervision.reports import report_sessions
+from tickplant.transport.guard import LOCK, PROMOTION, Guard
 from tickplant.transport.intake import Appender
-from tickplant.transport.outflow import Outlet
+from tickplant.transport.outflow import Item, Outlet
 from tickplant.transport.server import Server, Session
+
+
+class StandingSource:
+    def __init__(self, log: Log, guard: Guard) -> None:
+        self._log, self._guard = log, guard
+
+    def ask_barrier(self, number: int) -> None:
+        pass
+
+    def next_item(self) -> Item | None:
+        state, guard = self._log.state, self._guard
+        standing = {
+            "first_row": self._log.start.row,
+            "end": state.end,
+            "schema": state.schema.to_wire(),
+            "lock": guard.lock,
+            "replication": guard.replication,
+            "cursor": None if guard.replication is None else state.producers[guard.replication].cursor,
+            "is_promoted": guard.is_promoted,
+        }
+        return ["end", standing], b""
+
+    def close(self) -> None:
+        pass
 
 
 def report_stream(log: Log, server: Server) -> dict[str, Any]:
@@ -35,7 +60,7 @@ def report_stream(log: Log, server: Server) -> dict[str, Any]:
         "producers": [
             [name, each.number, each.last_commit_time]
             for name, each in state.producers.items()
-            if isinstance(name, str)
+            if isinstance(name, str) and name not in (LOCK, PROMOTION)
         ],
         "publishers": [
             [name, each.sequence, each.rows, each.first_commit_time, each.last_commit_time]

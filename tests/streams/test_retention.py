@@ -15,7 +15,12 @@ def fill(plant, start=0, stop=40_000):
 
 def is_trimmed(plant):
     """A segment holds two of these batches, and it takes five to reach the limit."""
-    return len(plant.read("Ticks")) <= 10_000
+    try:
+        # New readers stop being offered rows a little before those are removed.
+        plant.read("Ticks", 0)
+    except tickplant.PositionError:
+        return len(plant.read("Ticks")) <= 10_000
+    return False
 
 
 def totals(start, stop):

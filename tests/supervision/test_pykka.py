@@ -98,7 +98,7 @@ def test_sys_exit_reaches_stop_as_the_current_exception_and_leaves_the_asker_una
 
 def test_every_hook_that_a_process_actor_overrides_is_still_there():
     ours = {name for name in vars(ProcessActor) if name.startswith("_") and not name.startswith(("__", "_abc"))}
-    for name in ours - {"_accept"}:
+    for name in ours - {"_accept", "_system_report"}:
         theirs = inspect.signature(getattr(pykka.Actor, name))
         assert len(theirs.parameters) == len(inspect.signature(getattr(ProcessActor, name)).parameters), name
 
