@@ -1,17 +1,64 @@
-"""Checked rows as a writer may send them: a batch holds upserts or deletes, and never both."""
+"""Checked rows as a writer may send them: a batch holds upserts or deletes, never both, of one class."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice, repeat
+from typing import Any
 
 from tickplant.storage.record import RecordKind
+from tickplant.tuples.classes import Classes
 from tickplant.tuples.column import Column, extend_batch, omitted_column
 from tickplant.tuples.controls import CONTROL_FIELDS, runs, tally
 from tickplant.tuples.encoding import weigh
 from tickplant.tuples.errors import WriteError
-from tickplant.tuples.inputs import only_keys
+from tickplant.tuples.inputs import only_keys, to_key_pieces, to_pieces
 from tickplant.tuples.limits import MAX_BATCH_BYTES, MAX_PUBLISHERS_WITH_CURSOR, PAGE_BYTES
+from tickplant.tuples.schema import Schema
 from tickplant.tuples.types import Field
 
 Piece = tuple[RecordKind, list[Column]]
+# With the number of its class.
+ClassPiece = tuple[int, RecordKind, list[Column]]
+
+
+class Batcher:
+    """Turns what a user writes into pieces, each of one class and one kind."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._roles, self._first_class = schema.roles, schema.classes[0].name
+        self.classes = Classes(schema) if schema.has_several_classes else None
+
+    def pieces(self, kind: RecordKind, rows: Any) -> Iterator[ClassPiece]:
+        for number, columns in self._runs(kind, rows):
+            fields, key, _ = self._roles[number]
+            if len(columns) == len(fields):
+                yield number, kind, columns
+            else:
+                yield from ((number, *piece) for piece in by_kind(kind, columns, fields, key))
+
+    def one_piece(self, kind: RecordKind, rows: Any) -> ClassPiece:
+        """For rows with a cursor, which vouches for them all."""
+        rest = self._runs(kind, rows)
+        first = list(islice(rest, 1))
+        number = first[0][0] if first else 0
+
+        def of_that_class() -> Iterator[list[Column]]:
+            for other, columns in chain(first, rest):
+                if other != number:
+                    raise WriteError(
+                        "rows with a cursor are one batch, so they must be of one class; "
+                        "write each run of a class apart, with its own cursor"
+                    )
+                yield columns
+
+        fields, key, _ = self._roles[number]
+        return number, *as_one_batch(kind, of_that_class(), fields, key)
+
+    def _runs(self, kind: RecordKind, rows: Any) -> Iterator[tuple[int, list[Column]]]:
+        if self.classes is not None:
+            return self.classes.to_runs(rows, kind == RecordKind.DELETE)
+        fields, key, _ = self._roles[0]
+        convert = to_pieces if kind == RecordKind.UPSERT else to_key_pieces
+        return zip(repeat(0), convert(rows, fields, key, self._first_class))
 
 
 def by_kind(
@@ -25,7 +72,6 @@ def by_kind(
 def as_one_batch(
     kind: RecordKind, pieces: Iterable[list[Column]], fields: tuple[Field, ...], key: tuple[int, ...]
 ) -> Piece:
-    """For rows with a cursor, which vouches for them all."""
     whole, width = [omitted_column(field.type, 0) for field in fields], len(fields)
     for columns in pieces:
         if len(columns) != len(whole):

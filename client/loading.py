@@ -9,12 +9,14 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterator
+from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgpack
 
 from tickplant.client.writer import Writer
 from tickplant.project.specs import check_name
+from tickplant.tuples.classes import Run
 from tickplant.tuples.column import Column
 from tickplant.tuples.controls import runs
 from tickplant.tuples.encoding import page_end
@@ -100,31 +102,40 @@ def _fingerprint(settings: Settings) -> bytes:
     return hashlib.sha256(msgpack.packb(meaning)).digest()[:8]
 
 
-def _batches(contents: reading.Contents, writer: Writer, start: _Cursor) -> Iterator[list[Column]]:
-    """In the writer's fields, which may have changed while the file was read. None mixes upserts and deletes."""
-    if field_objections(contents.fields, writer._fields):
+def _batches(contents: reading.Contents, writer: Writer, start: _Cursor) -> Iterator[Run]:
+    """In the writer's fields, which may have changed while the file was read. Each is of one class and one kind."""
+    schema, classes = writer._schema, writer._batcher.classes
+    if field_objections(contents.fields, schema.fields):
         raise WriteError("the stream's fields were changing while the file was read")
-    shape, width = Shape(contents.fields), len(contents.fields)
+    shape, width, done = Shape(contents.fields), len(contents.fields), start.stored
     for columns in contents.batches(start.stored, start.is_backwards):
-        own, controls = shape.convert(columns[:width], writer._fields), columns[width:]
-        if not controls:
-            yield own
-            continue
-        for _, run in runs(own + controls):
-            # So few rows that each could have a publisher of its own.
-            for row in range(0, run[0].size, MAX_PUBLISHERS_WITH_CURSOR):
-                yield [column.slice(row, min(row + MAX_PUBLISHERS_WITH_CURSOR, column.size)) for column in run]
+        columns = shape.convert(columns[:width], schema.fields) + columns[width:]
+        for number, rows in [(0, columns)] if classes is None else classes.split(columns, done):
+            has_controls = len(columns) > len(schema.fields)
+            yield from zip(repeat(number), _by_controls(rows) if has_controls else [rows])
+        done += columns[0].size
+
+
+def _by_controls(columns: list[Column]) -> Iterator[list[Column]]:
+    for _, run in runs(columns):
+        # So few rows that each could have a publisher of its own.
+        for row in range(0, run[0].size, MAX_PUBLISHERS_WITH_CURSOR):
+            yield _rows_of(run, row, min(row + MAX_PUBLISHERS_WITH_CURSOR, run[0].size))
+
+
+def _rows_of(columns: list[Column], start: int, stop: int) -> list[Column]:
+    return [column.slice(start, stop) for column in columns]
 
 
 def _send(contents: reading.Contents, writer: Writer, start: _Cursor, progress: Progress) -> None:
     done = start.stored
     try:
-        for columns in _batches(contents, writer, start):
+        for class_index, columns in _batches(contents, writer, start):
             row = 0
             while row < columns[0].size:
                 stop = page_end(columns, row)
                 done += stop - row
-                page = Converted([column.slice(row, stop) for column in columns])
+                page = Converted(_rows_of(columns, row, stop), class_index)
                 writer.write(page, cursor=msgpack.packb(start._replace(stored=done)))
                 progress("Storing", (start.stored + writer.rows_stored) / start.size)
                 row = stop

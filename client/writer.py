@@ -10,7 +10,7 @@ from time import monotonic
 from types import TracebackType
 from typing import Any, NoReturn
 
-from tickplant.client.batching import Piece, as_one_batch, by_kind
+from tickplant.client.batching import Batcher, ClassPiece
 from tickplant.client.wire import Wire
 from tickplant.storage.record import RecordKind
 from tickplant.transport.background import background
@@ -19,7 +19,6 @@ from tickplant.tuples.column import Column, extend_batch
 from tickplant.tuples.controls import tally
 from tickplant.tuples.encoding import encode, page_end, weigh
 from tickplant.tuples.errors import Error, NotFoundError, OutcomeUnknownError, RowError, UnavailableError, WriteError
-from tickplant.tuples.inputs import to_key_pieces, to_pieces
 from tickplant.tuples.limits import MAX_CURSOR_BYTES, MAX_NAME_LENGTH, PAGE_BYTES
 
 # With this many batches on their way, small writes are gathered into one instead of adding to them.
@@ -59,7 +58,7 @@ class Writer:
         self._wire = Wire(url, f"stream/{name}")
         self._producer = Producer(producer, lock=lock)
         self._gathered: list[Column] | None = None
-        self._gathered_kind = RecordKind.UPSERT
+        self._gathered_class, self._gathered_kind = 0, RecordKind.UPSERT
         self._gathered_cursor: bytes | None = None
         self._gathered_bytes = 0
         self._counted_from = 0
@@ -73,7 +72,10 @@ class Writer:
             self._wire.close()
             raise
         assert self._producer.schema is not None
-        self._fields, self._key, _ = self._producer.schema.roles[0]
+        self._schema = self._producer.schema
+        self._batcher = Batcher(self._schema)
+        # Of the first class, which is what adapters and simulations write.
+        self._fields, self._key, _ = self._schema.roles[0]
 
     @property
     def rows_stored(self) -> int:
@@ -153,7 +155,7 @@ class Writer:
                 self._refuse(error, taken)
             if piece is None:
                 return
-            taken += piece[1][0].size
+            taken += piece[2][0].size
             self._step(self._gather, *piece, cursor)
 
     def _refuse(self, error: BaseException, taken: int) -> NoReturn:
@@ -187,33 +189,29 @@ class Writer:
             interrupt.add_note(f"tickplant: {self._settle(OutcomeUnknownError(reason))}")
             raise
 
-    def _convert(self, kind: RecordKind, rows: Any, cursor: bytes | None) -> Iterator[Piece]:
-        if kind == RecordKind.DELETE and not self._key:
+    def _convert(self, kind: RecordKind, rows: Any, cursor: bytes | None) -> Iterator[ClassPiece]:
+        if kind == RecordKind.DELETE and not self._schema.key:
             # The name may be that of a table, with a key of its own, over a stream with none.
             name = self._wire.link.target.partition("/")[2]
             raise WriteError(f"the stream of {name} has no key, so rows cannot be deleted; create the stream with key=")
-        pieces = (to_pieces if kind == RecordKind.UPSERT else to_key_pieces)(rows, self._fields, self._key)
-        if cursor is not None:
-            if not isinstance(cursor, bytes) or len(cursor) > MAX_CURSOR_BYTES:
-                raise WriteError(f"a cursor is bytes, at most {MAX_CURSOR_BYTES} of them")
-            yield as_one_batch(kind, pieces, self._fields, self._key)
-            return
-        for columns in pieces:
-            if len(columns) == len(self._fields):
-                yield kind, columns
-            else:
-                yield from by_kind(kind, columns, self._fields, self._key)
+        if cursor is None:
+            yield from self._batcher.pieces(kind, rows)
+        elif not isinstance(cursor, bytes) or len(cursor) > MAX_CURSOR_BYTES:
+            raise WriteError(f"a cursor is bytes, at most {MAX_CURSOR_BYTES} of them")
+        else:
+            yield self._batcher.one_piece(kind, rows)
 
-    def _gather(self, kind: RecordKind, columns: list[Column], cursor: bytes | None) -> None:
+    def _gather(self, class_index: int, kind: RecordKind, columns: list[Column], cursor: bytes | None) -> None:
         weight = weigh(columns)
         # A batch's cursor vouches for all its rows, so rows with no cursor do not join rows that have one.
-        fits = kind == self._gathered_kind and (cursor is not None or self._gathered_cursor is None)
+        is_alike = kind == self._gathered_kind and class_index == self._gathered_class
+        fits = is_alike and (cursor is not None or self._gathered_cursor is None)
         if self._gathered is not None and not (
             fits and len(columns) == len(self._gathered) and self._gathered_bytes + weight <= _GATHER_BYTES
         ):
             self._send_gathered()
         if self._gathered is None:
-            self._gathered, self._gathered_kind = columns, kind
+            self._gathered, self._gathered_class, self._gathered_kind = columns, class_index, kind
         else:
             extend_batch(self._gathered, columns)
         self._gathered_bytes += weight
@@ -225,9 +223,10 @@ class Writer:
         columns, cursor, producer = self._gathered, self._gathered_cursor, self._producer
         if columns is None:
             return
+        kind, class_index = self._gathered_kind.value, self._gathered_class
         is_one_batch = cursor is not None or self._gathered_bytes <= PAGE_BYTES
         self._gathered, self._gathered_cursor, self._gathered_bytes = None, None, 0
-        start, size, width = 0, columns[0].size, len(self._fields)
+        start, size, width = 0, columns[0].size, len(self._schema.classes[class_index].fields)
         while True:
             if not self._has_room():
                 self._wait(self._has_room)
@@ -235,7 +234,7 @@ class Writer:
             # Control columns weigh on a page, which keeps its tally within the limit on a message's head.
             publishers = tally(columns[width:], start, stop) if len(columns) > width else None
             payload = encode(columns[:width], start, stop)
-            producer.submit(Batch(self._gathered_kind.value, 0, stop - start, payload, cursor, publishers))
+            producer.submit(Batch(kind, class_index, stop - start, payload, cursor, publishers))
             if (start := stop) == size:
                 return
 

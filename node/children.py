@@ -17,7 +17,7 @@ from tickplant.project.conversion import convert, hints_of
 from tickplant.project.model import Definition, Project
 from tickplant.project.settings import check_names
 from tickplant.project.simulation.spec import SimulationSpec
-from tickplant.project.specs import TableSpec, blaming, check_name, to_seconds
+from tickplant.project.specs import StreamSpec, TableSpec, blaming, check_name, to_seconds
 from tickplant.supervision.logs import parse_level
 from tickplant.supervision.specs import ChildSpec, Restart
 from tickplant.transport.values import pack_value, unpack_value
@@ -80,7 +80,7 @@ def _adapter(definition: Definition, settings: dict[str, Any], project: Project,
     child.reconnect_interval = to_seconds("reconnect_interval", settings.get("reconnect_interval")) or 5
     if not isinstance(chosen := settings.get("ports", {}), dict):
         raise SettingError("ports is a block that names a stream for each, as in ports { Updates = Quotes }", "ports")
-    known = {name: entry.spec.fields for name, entry in draft.contents.streams.items()}
+    known = {name: _first_class(entry.spec) for name, entry in draft.contents.streams.items()}
     over_streams = [each.spec for each in draft.contents.tables.values() if isinstance(each.spec, TableSpec)]
     known |= {table.name: known[table.stream] for table in over_streams}
     plan = _plan(child, [definition.name, own, chosen, known], folder)
@@ -93,8 +93,13 @@ def _adapter(definition: Definition, settings: dict[str, Any], project: Project,
         # With no origin, so that it keeps its rows when the adapter is taken out of the project.
         draft.define_stream(name, stream)
     streams = {port: draft.inputs.stream_for(name).spec for port, name in plan.streams.items() if not plan.errors}
-    ports = {port: [stream.name, stream.fields] for port, stream in streams.items()}
+    ports = {port: [stream.name, _first_class(stream)] for port, stream in streams.items()}
     return replace(child, arguments=pack_value([[own, str(folder), ports], common]))
+
+
+def _first_class(stream: StreamSpec) -> list[str]:
+    """The fields that a port writes."""
+    return next(iter(stream.classes.values()), stream.fields)
 
 
 def _class_of(settings: dict[str, Any], folder: Path) -> ChildSpec:

@@ -24,7 +24,7 @@ class Draft:
     def define_stream(self, name: str, settings: dict[str, Any], origin: str | None = None) -> None:
         _refuse_reserved(name)
         check_names("a stream", settings, STREAM_SETTINGS)
-        if "fields" not in settings:
+        if "fields" not in settings and "classes" not in settings:
             raise DefinitionError('give a stream its fields, such as ["time timestamp", "price double"]')
         self.add(Entry(StreamSpec(name, **settings), origin))
 

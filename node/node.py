@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tickplant.node.altering import Altering
 from tickplant.node.catalogue import Catalogue
 from tickplant.node.compiler import Compiler
 from tickplant.node.definitions import Definitions
@@ -28,9 +29,10 @@ from tickplant.tuples.errors import Error, NotFoundError, ProtocolError, Unavail
 _STOPPING_RANK = {"adapter": 1, "table": -1, "stream": -2}
 _CREATING = ("create_stream", "create_table", "create_job")
 _OF_DEFINITIONS = (*_CREATING, "drop", "describe", "jobs", "route", "table_to_delete_from", "tables_of")
+_ALTERING = ("alter_stream", "extend_stream")
 _OF_OPERATIONS = ("spawn", "supervise", "start", "stop", "restart", "suspend", "set_log_level")
 _OF_STATUS = ("lookup", "state", "status", "supervisors")
-_STARTING = ("spawn", *_CREATING, "reload")
+_STARTING = ("spawn", *_CREATING, *_ALTERING, "reload")
 
 log = logging.getLogger(__name__)
 
@@ -51,12 +53,14 @@ class Node:
         self._queries = Queries(inputs, directory, server.reactor)
         self._projects = Projects(catalogue, inputs, roster, self._queries, directory, services)
         self._definitions = definitions = Definitions(catalogue, inputs, roster, directory)
+        altering = Altering(catalogue, inputs, roster, self._queries, directory)
         operations = Operations(directory, catalogue, name, owner_secret)
         self._methods: dict[str, Callable[..., Any]] = {
             "ping": lambda: None,
             "sessions": lambda: report_sessions(server),
             "reload": self._projects.reload,
             **{each: getattr(definitions, each) for each in _OF_DEFINITIONS},
+            **{each: getattr(altering, each) for each in _ALTERING},
             **{each: getattr(operations, each) for each in _OF_OPERATIONS + _OF_STATUS},
         }
 

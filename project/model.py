@@ -1,5 +1,6 @@
 """A project as its files give it, before its parts are checked against each other."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,6 +32,21 @@ class Definition:
     def place_of(self, *setting: str | int) -> Place:
         return nearest_place(self.places, setting)
 
+    def name_classes(self) -> None:
+        """HOCON takes a dotted name for nested blocks, which also gathers the classes by package. This undoes both."""
+        found = dict(_leaves(self.settings["classes"], ("classes",)))
+        written = {setting: at for at, setting in enumerate(self.places)}
+        self.settings["classes"] = {}
+        for setting in sorted(found, key=lambda each: written.get(each, len(written))):
+            self.settings["classes"][name := ".".join(map(str, setting[1:]))] = found[setting]
+            under = {path: place for path, place in self.places.items() if path[: len(setting)] == setting}
+            self.places |= {("classes", name, *path[len(setting) :]): place for path, place in under.items()}
+
+
+def _leaves(block: dict[str, Any], at: Setting) -> Iterator[tuple[Setting, Any]]:
+    for name, value in block.items():
+        yield from _leaves(value, (*at, name)) if isinstance(value, dict) and value else [((*at, name), value)]
+
 
 class Module(NamedTuple):
     """An EventFlow application or publisher, which cannot run here."""
@@ -57,6 +73,8 @@ class Project:
         self.node = Definition("node", "", {}, {(): Place(self.folder)})
 
     def define(self, definition: Definition) -> None:
+        if definition.kind in ("stream", "table") and isinstance(definition.settings.get("classes"), dict):
+            definition.name_classes()
         if (earlier := self.definitions.setdefault(definition.actor, definition)) is not definition:
             reason = f"{definition.name} is also defined at {earlier.place_of()}; remove or rename one"
             self.problems.error(definition.place_of(), reason)

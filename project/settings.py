@@ -14,6 +14,7 @@ _RULES = ["insert_rules", "update_rules"]
 # By the setting that says what a table is made from.
 TABLE_SETTINGS = {
     "fields": [*STREAM_SETTINGS, *_RULES, *_OF_ANY_TABLE],
+    "classes": [*STREAM_SETTINGS, *_RULES, *_OF_ANY_TABLE],
     "stream": ["stream", "key", *_RULES, *_OF_ANY_TABLE],
     "query": ["query", "time", "lateness", *_OF_ANY_TABLE],
 }
@@ -32,13 +33,16 @@ def split_table_settings(settings: dict[str, Any]) -> tuple[dict[str, Any], dict
     settings = dict(settings)
     from_lvconf = settings.pop(FROM_LVCONF, {})
     check_names("a table", settings, dict.fromkeys(each for known in TABLE_SETTINGS.values() for each in known))
-    if len(made_from := [each for each in TABLE_SETTINGS if each in settings]) != 1:
+    made_from = list({"fields" if each == "classes" else each for each in TABLE_SETTINGS if each in settings})
+    if len(made_from) != 1:
         raise DefinitionError("give a table one of: its fields, the stream= that it follows, or a query=")
     if made_from == ["query"] and "key" in settings:
         raise SettingError("a table made by a query has that query's key: what it groups by, or its source's", "key")
     for setting in settings:
         if setting not in TABLE_SETTINGS[made_from[0]]:
-            others = " or ".join(kind for kind, known in TABLE_SETTINGS.items() if setting in known)
+            others = " or ".join(
+                kind for kind, known in TABLE_SETTINGS.items() if setting in known and kind != "classes"
+            )
             raise SettingError(f"this table has no setting {setting!r}, which goes with {others}", setting)
     of_stream = {each: settings.pop(each) for each in STREAM_SETTINGS if each in settings and made_from == ["fields"]}
     return of_stream, settings | from_lvconf

@@ -11,8 +11,8 @@ from decimal import Decimal
 from typing import Any
 
 from tickplant.tuples.errors import DefinitionError, SettingError
-from tickplant.tuples.schema import MessageClass, Schema
-from tickplant.tuples.types import parse_field, parse_fields
+from tickplant.tuples.schema import MessageClass, Schema, check_class_name
+from tickplant.tuples.types import Field, parse_field, parse_fields
 
 MIN_RETAIN_BYTES = 64 << 10
 # After the name of a table with a lateness, this names its list of late rows.
@@ -73,10 +73,39 @@ def _texts_by_name(setting: str, given: object) -> dict[str, str]:
     return dict(given)
 
 
+def parse_declared(given: Any, *setting: str) -> tuple[Field, ...]:
+    """A list of fields, or one text with commas."""
+    if not isinstance(given, str | list | tuple):
+        expected = "a list such as ['symbol string', 'price double']"
+        raise SettingError(f"{'.'.join(setting)} is {expected}; got {given!r}", *setting)
+    for index, text in enumerate([] if isinstance(given, str) else given):
+        with blaming(*setting, index):
+            parse_field(text)
+    with blaming(*setting):
+        return parse_fields(given)
+
+
+def parse_classes(given: Any, setting: str) -> tuple[MessageClass, ...]:
+    _check_type(setting, given, Mapping, "a map from each class's name to its fields")
+    for name in given:
+        with blaming(setting, name):
+            check_class_name(name)
+    return tuple(MessageClass(name, parse_declared(fields, setting, name)) for name, fields in given.items())
+
+
+def settings_of(schema: Schema) -> dict[str, Any]:
+    """Those that give a stream of any name this schema."""
+    settings = schema.to_wire()
+    return {name: value for name, value in settings.items() if value is not None} | {
+        "classes": dict(settings["classes"])
+    }
+
+
 @dataclass
 class StreamSpec:
     name: str
-    fields: list[str]
+    # With classes, these follow from them: they are what the stream reads as.
+    fields: list[str] = field(default_factory=list)
     key: list[str] = field(default_factory=list)
     time: str | None = None
     symbol: str | None = None
@@ -85,23 +114,22 @@ class StreamSpec:
     retain_for: float | None = None
     retain_bytes: int | None = None
     null_keeps_value: bool = False
+    # Empty for one class that bears the stream's name.
+    classes: dict[str, list[str]] = field(default_factory=dict)
+    instrument_type: str | None = None
 
     def __post_init__(self) -> None:
         check_name(self.name)
-        _check_type("fields", self.fields, str | list | tuple, "a list such as ['symbol string', 'price double']")
-        for index, text in enumerate([] if isinstance(self.fields, str) else self.fields):
-            with blaming("fields", index):
-                parse_field(text)
-        with blaming("fields"):
-            bare = Schema((MessageClass(self.name, parse_fields(self.fields)),))
+        bare = self._bare_schema()
         self.fields = [str(each) for each in bare.fields]
+        is_plain = [each.name for each in bare.classes] == [self.name]
+        self.classes = {} if is_plain else settings_of(bare)["classes"]
         with blaming("key"):
             self.key = column_names(self.key)
             replace(bare, key=tuple(self.key))
-        with blaming("time"):
-            replace(bare, time=self.time)
-        with blaming("symbol"):
-            replace(bare, symbol=self.symbol)
+        for setting in ("time", "symbol", "instrument_type"):
+            with blaming(setting):
+                replace(bare, **{setting: getattr(self, setting)})
         for setting in ("fsync", "null_keeps_value"):
             _check_type(setting, getattr(self, setting), bool, "true or false")
         self.retain_for = to_seconds("retain_for", self.retain_for)
@@ -112,8 +140,27 @@ class StreamSpec:
             )
 
     def schema(self) -> Schema:
-        classes = (MessageClass(self.name, parse_fields(self.fields)),)
-        return Schema(classes, tuple(self.key), self.time, self.symbol, self.null_keeps_value)
+        declared = self.classes or {self.name: self.fields}
+        classes = tuple(MessageClass(name, parse_fields(fields)) for name, fields in declared.items())
+        return Schema(classes, tuple(self.key), self.time, self.symbol, self.null_keeps_value, self.instrument_type)
+
+    def with_schema(self, schema: Schema) -> StreamSpec:
+        """It is stored as before."""
+        storing = {each: getattr(self, each) for each in ("fsync", "retain_for", "retain_bytes")}
+        return StreamSpec(self.name, **settings_of(schema), **storing)
+
+    def _bare_schema(self) -> Schema:
+        if self.classes == {}:
+            classes = (MessageClass(self.name, parse_declared(self.fields, "fields")),)
+            with blaming("fields"):
+                return Schema(classes)
+        named = parse_classes(self.classes, "classes")
+        with blaming("classes"):
+            bare = Schema(named)
+        # Both are given by a spec that is read back.
+        if self.fields and self.fields != [str(each) for each in bare.fields]:
+            raise SettingError("give a stream its fields or its classes, not both", "fields")
+        return bare
 
 
 @dataclass(kw_only=True)

@@ -49,6 +49,8 @@ class Relation:
     time: int | None = None
     symbol: int | None = None
     null_keeps_value: bool = False
+    # Of a stream with several classes: the class of whatever was saved while it had one.
+    first_class: str | None = None
 
     @property
     def is_append_only(self) -> bool:
@@ -57,7 +59,10 @@ class Relation:
     @staticmethod
     def of_stream(schema: Schema) -> Relation:
         layout = stored_layout(schema.fields, schema.key_columns())
-        return Relation(layout, True, schema.time_column(), schema.symbol_column(), schema.null_keeps_value)
+        first_class = schema.classes[0].name if schema.has_several_classes else None
+        return Relation(
+            layout, True, schema.time_column(), schema.symbol_column(), schema.null_keeps_value, first_class
+        )
 
     @property
     def declarations(self) -> list[str]:
@@ -69,7 +74,9 @@ class Relation:
         return Store(types, () if self.is_append_only else self.layout.key, self.null_keeps_value)
 
     def to_wire(self) -> list[Any]:
-        return [self.layout.to_wire(), self.is_stream, self.time, self.symbol, self.null_keeps_value]
+        wire = [self.layout.to_wire(), self.is_stream, self.time, self.symbol, self.null_keeps_value]
+        # An alert rule's saved state is known by a digest of this, which must stay the same for one class.
+        return wire if self.first_class is None else [*wire, self.first_class]
 
     @staticmethod
     def from_wire(wire: list[Any]) -> Relation:

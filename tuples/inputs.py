@@ -12,7 +12,8 @@ from tickplant.tuples.controls import CONTROL_FIELDS, check_controls, is_control
 from tickplant.tuples.encoding import page_end, weigh
 from tickplant.tuples.errors import RowError, suggest
 from tickplant.tuples.limits import MAX_ROW_BYTES
-from tickplant.tuples.types import Field, Kind
+from tickplant.tuples.schema import CLASS_COLUMN, CLASS_FIELD
+from tickplant.tuples.types import STRING, Field, Kind
 
 # An input of up to this many rows is checked whole before any of it is sent.
 PIECE_ROWS = 65_536
@@ -25,19 +26,22 @@ _ACCEPTED = "a list of dicts or tuples, a dict of columns, or a pandas, polars o
 
 @dataclass(frozen=True)
 class Converted:
-    """Rows that already are a column for each field, and perhaps one for each control field."""
+    """Rows that already are a column for each field of one class, and perhaps one for each control field."""
 
     columns: list[Column]
+    class_index: int = 0
 
 
-def to_pieces(rows: Any, fields: tuple[Field, ...], key: tuple[int, ...]) -> Iterator[list[Column]]:
+def to_pieces(
+    rows: Any, fields: tuple[Field, ...], key: tuple[int, ...], only_class: str | None = None
+) -> Iterator[list[Column]]:
     """Raises RowError at the piece that holds a bad row, counting rows from the start of the input.
 
-    A piece whose rows have control fields has their columns after its own.
+    A piece whose rows have control fields has their columns after its own. Rows may give `only_class` as `_class`.
     """
     done = 0
     try:
-        for columns in _convert(rows, fields):
+        for columns in _convert(rows, fields, only_class):
             check_rows(columns, fields, key)
             done += columns[0].size
             yield columns
@@ -45,16 +49,22 @@ def to_pieces(rows: Any, fields: tuple[Field, ...], key: tuple[int, ...]) -> Ite
         raise RowError(error.reason, None if error.row is None else done + error.row, error.field) from None
 
 
-def to_key_pieces(rows: Any, fields: tuple[Field, ...], key: tuple[int, ...]) -> Iterator[list[Column]]:
+def to_key_pieces(
+    rows: Any, fields: tuple[Field, ...], key: tuple[int, ...], only_class: str | None = None
+) -> Iterator[list[Column]]:
     """For a delete: rows may be whole, and a tuple as long as the key is the key. Only the key's columns are kept."""
-    if isinstance(rows, Iterable) and not isinstance(rows, Mapping | str | bytes) and _frame_columns(rows) is None:
-        names = [fields[index].name for index in key]
-        rows = (
-            dict(zip(names, row, strict=True)) if isinstance(row, tuple | list) and len(row) == len(key) else row
-            for row in rows
-        )
-    for columns in to_pieces(rows, fields, key):
+    for columns in to_pieces(naming_tuples(rows, [fields[index].name for index in key]), fields, key, only_class):
         yield only_keys(columns, fields, key)
+
+
+def naming_tuples(rows: Any, names: list[str]) -> Any:
+    """The same rows, with a dict for each tuple that has a value for each of these names."""
+    if not isinstance(rows, Iterable) or isinstance(rows, Mapping | str | bytes) or _frame_columns(rows) is not None:
+        return rows
+    return (
+        dict(zip(names, row, strict=True)) if isinstance(row, tuple | list) and len(row) == len(names) else row
+        for row in rows
+    )
 
 
 def only_keys(columns: list[Column], fields: tuple[Field, ...], key: tuple[int, ...]) -> list[Column]:
@@ -63,36 +73,50 @@ def only_keys(columns: list[Column], fields: tuple[Field, ...], key: tuple[int, 
     return own + columns[len(fields) :]
 
 
-def _convert(rows: Any, fields: tuple[Field, ...]) -> Iterable[list[Column]]:
+def _convert(rows: Any, fields: tuple[Field, ...], only_class: str | None) -> Iterable[list[Column]]:
     if type(rows) is list and len(rows) <= PIECE_ROWS:
-        return [_from_rows(rows, fields)] if rows else []
+        return [_from_rows(rows, fields, only_class)] if rows else []
     if isinstance(rows, Converted):
         return [rows.columns]
     if isinstance(rows, Mapping):
-        return _from_columns(rows, fields)
+        return _from_columns(rows, fields, only_class)
     if (columns := _frame_columns(rows)) is not None:
         _check_index(rows, columns, fields)
-        return _from_columns(columns, fields)
+        return _from_columns(columns, fields, only_class)
     if isinstance(rows, str | bytes) or not isinstance(rows, Iterable):
         raise RowError(f"rows are {_ACCEPTED}; got {type(rows).__name__}")
     remaining = iter(rows)
-    return (_from_rows(piece, fields) for piece in iter(lambda: list(islice(remaining, PIECE_ROWS)), []))
+    return (_from_rows(piece, fields, only_class) for piece in iter(lambda: list(islice(remaining, PIECE_ROWS)), []))
 
 
-def _from_rows(rows: list[Any], fields: tuple[Field, ...]) -> list[Column]:
+def _from_rows(rows: list[Any], fields: tuple[Field, ...], only_class: str | None) -> list[Column]:
     try:
         return convert.from_rows(rows, fields)
     except RowError as error:
-        if not is_control(error.field):
+        if not is_control(error.field) and error.field != CLASS_COLUMN:
             raise
     named = [row if type(row) is dict or isinstance(row, Mapping) else {} for row in rows]
-    controls = set(filter(is_control, set().union(*named))) - {field.name for field in fields}
-    return convert.from_rows(rows, fields, controls) + [
+    others = set().union(*named) - {field.name for field in fields}
+    controls = set(filter(is_control, others))
+    if only_class is None or CLASS_COLUMN not in others:
+        own = convert.from_rows(rows, fields, controls)
+    else:
+        _check_only_class([row.get(CLASS_COLUMN, only_class) for row in named], only_class)
+        own = convert.from_rows(rows, fields, {*controls, CLASS_COLUMN})
+    if not controls:
+        return own
+    return own + [
         convert.from_values([row.get(field.name) for row in named], field)
         if field.name in controls
         else omitted_column(field.type, len(rows))
         for field in CONTROL_FIELDS
     ]
+
+
+def _check_only_class(names: list[Any], only_class: str) -> None:
+    for row, name in enumerate(names):
+        if not isinstance(name, str) or name != only_class:
+            raise RowError(f"the stream's one class is {only_class}, not {name!r:.300}", row, CLASS_COLUMN)
 
 
 def _frame_columns(frame: Any) -> dict[str, Any] | None:
@@ -128,11 +152,15 @@ def _check_index(frame: Any, columns: dict[str, Any], fields: tuple[Field, ...])
                 raise RowError(f"the frame's time index has no name; give it one with rename_axis({field.name!r})")
 
 
-def _from_columns(given: Mapping[str, Any], fields: tuple[Field, ...]) -> Iterator[list[Column]]:
+def _from_columns(
+    given: Mapping[str, Any], fields: tuple[Field, ...], only_class: str | None
+) -> Iterator[list[Column]]:
     names = [field.name for field in fields]
     size, has_controls = None, False
+    names_the_class = only_class is not None and CLASS_COLUMN in given and CLASS_COLUMN not in names
     for name, values in given.items():
-        if name not in names and not (has_controls := is_control(name)):
+        is_known = name in names or (name == CLASS_COLUMN and names_the_class)
+        if not is_known and not (has_controls := is_control(name)):
             raise RowError(f"there is no such column{suggest(name, names)}", None, name)
         if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__getitem__") or _is_scalar(values):
             raise RowError("a dict holds columns, each a list or an array; put a single row in a list", None, name)
@@ -140,6 +168,8 @@ def _from_columns(given: Mapping[str, Any], fields: tuple[Field, ...]) -> Iterat
             raise RowError(f"the column has {len(values)} values, and those before it {size}", None, name)
         size = len(values)
     given = {name: list(values) if isinstance(values, deque) else values for name, values in given.items()}
+    if names_the_class:
+        _check_only_class(convert.to_values(_to_column(given[CLASS_COLUMN], CLASS_FIELD), STRING), str(only_class))
     sources = [given.get(name) for name in names]
     if has_controls:
         fields += CONTROL_FIELDS

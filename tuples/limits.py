@@ -1,6 +1,7 @@
 """The limits on what a stream holds and a query gives. docs/limits.md lists them for users."""
 
 MAX_FIELDS = 1024
+MAX_CLASSES = 256
 MAX_NAME_LENGTH = 128
 MAX_TYPE_DEPTH = 16
 MAX_ROW_BYTES = 8 << 20
