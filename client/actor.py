@@ -14,11 +14,13 @@ from tickplant.client.answers import Answers
 from tickplant.client.history import History
 from tickplant.client.plant import Plant
 from tickplant.client.result import Change, Result
+from tickplant.client.track import TruncatedError
 from tickplant.supervision import host
 from tickplant.supervision.actor import ProcessActor
 from tickplant.transport.follower import Follower
 from tickplant.transport.link import Link
 from tickplant.tuples.errors import DefinitionError
+from tickplant.tuples.position import parse_position_token
 
 
 class Cancellable(Protocol):
@@ -66,15 +68,34 @@ class Actor(ProcessActor):
         *,
         symbols: Iterable[str] | str | None = None,
         details: bool = False,
+        on_truncate: Callable[[int], object] | None = None,
     ) -> Cancellable:
-        """Calls back with each batch of a stream's rows."""
+        """Calls back with each batch of a stream's rows. It goes on past a truncation, having first given
+        `on_truncate` the row from which those that it has had may be gone, or else logged that."""
+        held_from = 0
         if start == "now":
             # Settled here, or rows that are stored before the link opens would be missed.
             with self.__plant.follow(name, start) as probe:
                 start = probe.position
+            held_from = parse_position_token(start)[0].row
         delivery = _Delivery(f"stream/{name}", callback)
         history = History(start, None, None, symbols, details, once=False, on_news=delivery.schedule)
-        return delivery.begin(history.follower, history.poll)
+        history.track.held_from = held_from
+
+        def poll() -> Result | None:
+            try:
+                return history.poll()
+            except TruncatedError as error:
+                first_row = error.first_row
+            history.go_on()
+            delivery.schedule()
+            if on_truncate is None:
+                self.log.warning("%s was truncated: rows taken from number %d on may be gone", name, first_row)
+            else:
+                on_truncate(first_row)
+            return None
+
+        return delivery.begin(history.follower, poll)
 
     def watch(
         self, sql: str, callback: Callable[[Change], object], params: Mapping[str, Any] | None = None

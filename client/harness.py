@@ -176,7 +176,15 @@ class Harness:
                 self._on_input(name, history)
             elif start is not None:
                 start = self._place_to_go_on(name, start)
-            self._adapter.follow(stream, partial(self._on_input, name), start, details=port.details)
+            on_rows, on_truncate = partial(self._on_input, name), partial(self._on_truncate, name)
+            self._adapter.follow(stream, on_rows, start, details=port.details, on_truncate=on_truncate)
+
+    def _on_truncate(self, port: str, first_row: int) -> None:
+        reason = f"{port} was truncated, and rows that were taken from number {first_row} on may be gone"
+        if self._inputs[port].replays:
+            # What it has built from that history can only be built again.
+            self.lose(reason)
+        self._adapter.record_gap(reason, first_id=first_row)
 
     def _place_to_go_on(self, port: str, saved: str) -> str:
         """If the stream no longer has the saved place, every start would fail on it."""

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from tickplant.client.result import Result
-from tickplant.client.track import Rows, Start, Track
+from tickplant.client.track import Rows, Start, Track, TruncatedError
 from tickplant.query.kernel.arithmetic import Comparison
 from tickplant.query.kernel.expression import Constant, Expression, Junction, Member, Reference
 from tickplant.query.kernel.pipeline import Filter, rows_that_pass
@@ -15,7 +15,7 @@ from tickplant.transport.follower import Follower
 from tickplant.tuples.column import Column, counting_column, extend_batch, omitted_column
 from tickplant.tuples.convert import from_rows, from_values
 from tickplant.tuples.errors import DefinitionError, PositionError
-from tickplant.tuples.position import parse_position_token
+from tickplant.tuples.position import Position, parse_position_token
 from tickplant.tuples.schema import COMMITTED_COLUMN, DELETED_COLUMN, ROW_COLUMN, Schema
 from tickplant.tuples.types import BOOL, LONG, STRING, TIMESTAMP, Field, Type, find_field
 from tickplant.tuples.values import to_cell
@@ -40,7 +40,9 @@ class History:
         self._times = _to_time(from_time, "from_time"), _to_time(until_time, "until_time")
         self._symbols = None if symbols is None else [symbols] if isinstance(symbols, str) else list(map(str, symbols))
         self._details = details
+        # Taken from the track and not yet handed over.
         self._read: list[Rows] = []
+        self._stopped_at: Position | None = None
         options = {"from_time": self._times[0], "until_time": self._times[1], "symbols": self._symbols, "once": once}
         self.track = Track(_to_start(start), options, on_news)
         self.follower = self.track.follower
@@ -50,6 +52,14 @@ class History:
         assert schema is not None
         return schema.fields + _DETAILS * self._details + (_DELETED,) * (with_deletes and bool(schema.key))
 
+    @property
+    def position(self) -> Position:
+        return self._stopped_at or self.track.position
+
+    def go_on(self) -> None:
+        """After a TruncatedError, which every poll would otherwise raise again."""
+        self.track.taken_back = self._stopped_at = None
+
     def poll_started(self) -> bool | None:
         if self.track.schema is None:
             self.track.take()
@@ -57,22 +67,39 @@ class History:
 
     def poll(self) -> Result | None:
         """The rows that have arrived, if any have."""
-        while self.follower.has_news and not self.track.has_ended:
-            batch: list[Rows] = self.track.take() or []
-            size = sum(len(rows.payload) for rows in batch)
-            while self.follower.items and size < _BYTES_PER_BATCH:
-                batch += (more := self.track.take() or [])
+        track = self.track
+        self._stop_if_truncated(track.position)
+        while self._read or (self.follower.has_news and not track.has_ended):
+            before, size = track.position, 0
+            # A link's error waits until the rows before it have been handed over.
+            while size < _BYTES_PER_BATCH and (self.follower.items or not (self._read or track.has_ended)):
+                if (more := track.take()) is None:
+                    break
+                self._read += more
                 size += sum(len(rows.payload) for rows in more)
+            self._stop_if_truncated(before)
+            batch, self._read = self._read, []
             if batch and len(result := self._result(batch)):
                 return result
-        if self.track.has_ended:
+        if track.has_ended:
             raise StopIteration
         return None
 
     def poll_whole(self) -> Result | None:
         while not self.track.has_ended and (more := self.track.take()) is not None:
             self._read += more
+            self._stop_if_truncated(self.track.position)
         return self._result(self._read) if self.track.has_ended else None
+
+    def _stop_if_truncated(self, handed_over: Position) -> None:
+        if (first := self.track.taken_back) is not None:
+            self._stopped_at = self._stopped_at or handed_over
+            first = min(first, self._read[0].first_row) if self._read else first
+            raise TruncatedError(
+                f"the stream has been truncated, and rows that were read from number {first} on may be gone; "
+                f"discard those, and start again from row {first}",
+                first,
+            )
 
     def _result(self, batch: list[Rows]) -> Result:
         schema = self.track.newest

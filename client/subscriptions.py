@@ -120,4 +120,4 @@ class Follow(_Subscription[Result]):
     @property
     def position(self) -> str:
         """The place after the last batch taken."""
-        return position_token([self._history.track.position])
+        return position_token([self._history.position])

@@ -12,7 +12,7 @@ from tickplant.storage.record import FIRST_EVENT_KIND, Header, RecordKind, recor
 from tickplant.transport.follower import Follower
 from tickplant.transport.frames import Body
 from tickplant.tuples.column import Column
-from tickplant.tuples.errors import ProtocolError
+from tickplant.tuples.errors import PositionError, ProtocolError
 from tickplant.tuples.position import Position
 from tickplant.tuples.reshaping import Shape, shapes_of
 from tickplant.tuples.schema import Schema
@@ -23,6 +23,14 @@ Start = int | list[Position] | str | None
 
 _DELETE = int(RecordKind.DELETE)
 _EVENT_KINDS = (RecordKind.SCHEMA, RecordKind.TRUNCATE, RecordKind.INCARNATION)
+
+
+class TruncatedError(PositionError):
+    """A truncation has removed rows that the reader may have had. All that it has from before `first_row` stands."""
+
+    def __init__(self, message: str, first_row: int = 0) -> None:
+        super().__init__(message)
+        self.first_row = first_row
 
 
 class Rows(NamedTuple):
@@ -103,7 +111,9 @@ class Track:
         # Set when a truncation has removed rows that the follower has had, or had before the position that it began
         # at: none before this row. Whoever deals with that clears it.
         self.taken_back: int | None = None
-        self._held_from = self._known_until = 0
+        # The follower has had no row before this one.
+        self.held_from = 0
+        self._known_until = 0
         self._cuts = Cuts([])
         self._cut: Cut | None = None
         self.has_ended = False
@@ -143,7 +153,7 @@ class Track:
     def _begin(self, welcome: dict[str, Any]) -> None:
         self._identity, self._incarnation, self._events, self.row = welcome["position"]
         if self.schema is None and not isinstance(self.start, list):
-            self._held_from = self.row
+            self.held_from = self.row
         truncations = [Truncation(*each) for each in welcome["truncations"]]
         for truncation in truncations:
             self._learn_of(truncation)
@@ -179,7 +189,7 @@ class Track:
     def _learn_of(self, truncation: Truncation) -> None:
         if truncation.events > self._known_until:
             self._known_until = truncation.events
-            if (first := max(truncation.first_removed, self._held_from)) < self.row:
+            if (first := max(truncation.first_removed, self.held_from)) < self.row:
                 self.taken_back = first if self.taken_back is None else min(first, self.taken_back)
 
     def _aim(self) -> None:

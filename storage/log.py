@@ -13,7 +13,7 @@ from zlib import crc32
 import msgpack
 
 from tickplant.storage.files import NO_ROOM, damage, lock_folder, make_folder, sync_data, sync_folder, too_new
-from tickplant.storage.reaches import read_reaches
+from tickplant.storage.reaches import NO_REACH, write_reach
 from tickplant.storage.record import (
     FIRST_EVENT_KIND,
     HEADER_SIZE,
@@ -26,7 +26,7 @@ from tickplant.storage.record import (
 from tickplant.storage.segment import BadRecordError, Segment, segment_path
 from tickplant.storage.state import LogState, new_identity
 from tickplant.storage.truncating import Survey
-from tickplant.tuples.errors import DiskFullError
+from tickplant.tuples.errors import DiskFullError, PositionError
 from tickplant.tuples.position import Position
 from tickplant.tuples.schema import Schema
 
@@ -117,8 +117,25 @@ class Log:
 
     def truncation(self, request: dict[str, Any], meta: Any = None) -> Entry:
         """For `{"from_time": ns}` or `{"from_row": n}`. It must be the next entry to be committed."""
-        body = Survey(self.state, self.segments).plan(request, list(read_reaches(self.folder).values()))
+        survey = Survey(self.state, self.segments)
+        body = survey.plan(request, list(survey.reaches(self.folder).values()))
         return body_entry(RecordKind.TRUNCATE, body)._replace(meta=meta)
+
+    def note_base(self, table_identity: str, name: str, position: Position, now_ns: int) -> None:
+        """To be called before a base at this position is kept, here or beside another stream."""
+        self.state.check_position(position)
+        if any(each.first_removed < position.row for each in self.state.truncations_after(position.events)):
+            raise PositionError("the stream was truncated while the snapshot was being taken")
+        # A base must never be ahead of what is on disk of the log.
+        self.seal(now_ns)
+        survey = Survey(self.state, self.segments)
+        reach = survey.extend(survey.reaches(self.folder).get(table_identity, NO_REACH), name, position.row)
+        try:
+            write_reach(self.folder, table_identity, reach)
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                raise
+            raise self._disk_full(error) from None
 
     def seal(self, now_ns: int) -> None:
         """Records that everything so far is on disk, so that damage to the last commit cannot pass for a torn tail."""

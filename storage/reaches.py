@@ -1,9 +1,12 @@
 """How far into a stream each table's base snapshot reaches. No truncation may go back that far."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from tickplant.storage import framed
+from tickplant.storage.record import NO_TIMES
+from tickplant.tuples.errors import ProtocolError
 
 _MAGIC = b"TPRECH\r\n"
 
@@ -16,13 +19,23 @@ class Reach(NamedTuple):
     greatest_time: int
 
 
+NO_REACH = Reach("", 0, NO_TIMES[1])
+
+
 def reach_path(folder: Path, table_identity: str) -> Path:
+    if not str(table_identity).isalnum():
+        raise ProtocolError("malformed table identity")
     return folder / f"{table_identity}.reach"
 
 
 def read_reaches(folder: Path) -> dict[str, Reach]:
     """By the table's identity."""
-    return {path.stem: Reach(*frame) for path in folder.glob("*.reach") for frame in framed.read_frames(path, _MAGIC)}
+    found = {}
+    for path in folder.glob("*.reach"):
+        with suppress(FileNotFoundError):  # The node deletes that of a table that is dropped.
+            [frame] = framed.read_frames(path, _MAGIC)
+            found[path.stem] = Reach(*frame)
+    return found
 
 
 def write_reach(folder: Path, table_identity: str, reach: Reach) -> None:

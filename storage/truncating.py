@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from tickplant.storage import framed
 from tickplant.storage.cuts import NEVER, Cut, Cuts, times_of
-from tickplant.storage.reaches import Reach
+from tickplant.storage.reaches import NO_REACH, Reach, read_reaches
 from tickplant.storage.record import HEADER_SIZE, NO_TIMES, Header, RecordKind
 from tickplant.storage.segment import Block, Segment
 from tickplant.storage.state import LogState
@@ -50,7 +54,8 @@ class Survey:
         name, value = self._checked(request)
         body = {name: value}
         if name == "from_time":
-            if value <= (latest := max([each.greatest_time for each in reaches], default=-NEVER - 1)):
+            latest = max([each.greatest_time for each in reaches], default=_NO_TIME)
+            if latest > _NO_TIME and value <= latest:
                 raise _reaches_into_base(reaches, f"truncate from a time after {format_timestamp(latest)}")
             if self._goes_by_commit:
                 body = {"from_row": self._first_committed(value)}
@@ -63,6 +68,22 @@ class Survey:
                 "let retention remove the older rows, or copy the rows to a new stream"
             )
         return body | {"first_removed": first}
+
+    def reaches(self, folder: Path) -> dict[str, Reach]:
+        """By the table's identity."""
+        found = read_reaches(folder)
+        for path in folder.glob("*.base"):
+            if path.stem not in found:
+                # It was stored by a release that kept no reach. Rows that are gone are taken not to have been early.
+                gone = NO_REACH._replace(greatest_time=self._segments[0].opening.commit_time)
+                with suppress(FileNotFoundError):
+                    [(_, places, _, _)] = deque(framed.read_frames(path, framed.SNAPSHOT), maxlen=1)
+                    row = max(place[3] for place in places if place[0] == self._state.identity)
+                    found[path.stem] = self.extend(gone, "a table", row)
+        return found
+
+    def extend(self, reach: Reach, name: str, row: int) -> Reach:
+        return Reach(name, max(reach.row, row), max(reach.greatest_time, self.greatest_time(reach.row, row)))
 
     def greatest_time(self, from_row: int, until_row: int) -> int:
         """Of the rows in that range, by the time that a truncation goes by."""

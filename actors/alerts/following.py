@@ -65,6 +65,7 @@ class EventTrigger(_Following):
 
     def __init__(self, around: Surroundings, saved: Saved | None) -> None:
         super().__init__(around)
+        self._feed.ignores_truncation = True
         self._sieve, cursor = Sieve(self._recipe), around.ledger.cursor
         self._first_unseen = cursor.mark[0] if cursor.mark else 0
         self.has_begun = saved is not None

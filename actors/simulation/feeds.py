@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
 
 from tickplant.actors.simulation.generating import Generator
 from tickplant.actors.simulation.player import NO_TIME, Columns, Piece
+from tickplant.client.history import History
 from tickplant.client.plant import Plant
+from tickplant.client.track import TruncatedError
 from tickplant.project.simulation import recipes
 from tickplant.project.simulation.parts import Part, Table
 from tickplant.tuples import convert
@@ -21,7 +23,7 @@ from tickplant.tuples.column import Column
 from tickplant.tuples.controls import CONTROL_FIELDS, DELETE
 from tickplant.tuples.files.settings import Settings
 from tickplant.tuples.position import parse_position_token
-from tickplant.tuples.schema import COMMITTED_COLUMN, DELETED_COLUMN
+from tickplant.tuples.schema import COMMITTED_COLUMN, DELETED_COLUMN, ROW_COLUMN
 from tickplant.tuples.types import BOOL, Field
 
 _CELLS_PER_PIECE = 1 << 18
@@ -107,13 +109,26 @@ class Captured:
         self.fields = captured.fields + (Field(DELETED_COLUMN, BOOL),) * bool(self.deletes)
 
     def pieces(self, start: int) -> Iterator[Piece]:
-        with self._plant.follow(self._stream, start or None, details=True) as follow:
-            while (first := parse_position_token(follow.position)[0].row) < self.size:
-                if (result := follow.next()) is not None:
+        while start < self.size:
+            history = History(start or None, None, None, None, details=True, once=True)
+            with suppress(TruncatedError), self._plant._follow(self._stream, history) as follow:
+                for result in follow:
                     batch = dict(zip(result.columns, result._batch(), strict=True))
-                    size = min(len(result), self.size - first)
-                    columns = {field.name: batch[field.name] for field in self.fields}
-                    yield Piece(first, size, partial(_cut, columns), _times(batch[self._clock])[:size])
+                    for piece in self._runs(batch):
+                        yield piece
+                        start = piece.first + piece.size
+                    if history.position.row >= self.size:
+                        break
+                return
+
+    def _runs(self, batch: Columns) -> Iterator[Piece]:
+        """A truncation leaves gaps in the rows' numbers, and a piece has none."""
+        numbers = np.frombuffer(convert.to_buffer(batch[ROW_COLUMN]), np.int64)
+        numbers, times = numbers[numbers < self.size], _times(batch[self._clock])
+        edges = [0, *(np.flatnonzero(np.diff(numbers) > 1) + 1).tolist(), len(numbers)]
+        for start, stop in pairwise(edges if len(numbers) else ()):
+            columns = _cut({field.name: batch[field.name] for field in self.fields}, start, stop, 0)
+            yield Piece(int(numbers[start]), stop - start, partial(_cut, columns), times[start:stop])
 
 
 def _control_delete(fields: tuple[Field, ...], table: Table | None) -> str | None:

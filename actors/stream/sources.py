@@ -1,6 +1,7 @@
 """What a stream sends to a follower: its log, a table's base, or its incidents."""
 
 from collections import deque
+from time import time_ns
 from typing import Any
 
 from tickplant.actors.stream.trimmer import base_path
@@ -18,6 +19,9 @@ from tickplant.tuples.position import Position
 class LogSource:
     def __init__(self, log: Log, hello: dict[str, Any], readers: set[Reader]) -> None:
         self._log, self._readers = log, readers
+        if "reach" in hello:
+            table_identity, name, position = hello["reach"]
+            log.note_base(table_identity, str(name), _find_start(log, [position]), time_ns())
         self._reader = Reader(log, _find_start(log, hello.get("start")), _sieve(log, hello))
         readers.add(self._reader)
         # Each waits for the reader to pass the end that the log had when it was asked for.

@@ -84,9 +84,9 @@ class Trimmer:
                 self._covered.pop(identity, None)
             if self._covered.get(identity, 0) < keep_from and identity not in self._takers:
                 self._takers[identity] = _BaseTaker(self._host, self._log, name, identity, self._on_base)
-        for path in self._log.folder.glob("*.base"):
+        for path in [*self._log.folder.glob("*.base"), *self._log.folder.glob("*.reach")]:
             if path.stem not in tables:
-                path.unlink()
+                path.unlink(missing_ok=True)
         row = min([keep_from, *(self._covered.get(identity, 0) for identity in tables)])
         if row == keep_from:
             self._trim_trouble = None
@@ -117,7 +117,7 @@ class Trimmer:
 
 
 class _BaseTaker:
-    """Follows a table's whole state into a file."""
+    """Follows a table's whole state into a file, which it keeps once each of the table's streams has agreed to."""
 
     def __init__(
         self, host: Host, log: Log, name: str, identity: str, on_done: Callable[[str, int | Exception], None]
@@ -125,9 +125,11 @@ class _BaseTaker:
         self.name = name
         self._host, self._log, self._identity, self._on_done = host, log, identity, on_done
         self._file: framed.FramedWriter | None = None
-        self._follower = Follower(lambda: {"state": True, "once": True}, lambda: host.reactor.soon(self._drain))
-        self._link: Link | None = Link(host.reactor, host.url, name)
-        self._link.begin(self._follower, DEFAULT_TIMEOUT_SECONDS)
+        self._link: Link | None = None
+        # By identity, the actors of the table's streams that have yet to be asked; and the state's place in each.
+        self._streams: dict[str, str] = {}
+        self._places: dict[str, Position] = {}
+        self._ask(name, {"state": True, "once": True})
 
     def cancel(self) -> None:
         if self._file is not None:
@@ -136,12 +138,19 @@ class _BaseTaker:
             self._link.close()
         self._link = self._file = None
 
+    def _ask(self, actor: str, request: dict[str, Any]) -> None:
+        if self._link is not None:
+            self._link.close()
+        self._follower = Follower(lambda: request, lambda: self._host.reactor.soon(self._drain))
+        self._link = Link(self._host.reactor, self._host.url, actor)
+        self._link.begin(self._follower, DEFAULT_TIMEOUT_SECONDS)
+
     def _drain(self) -> None:
         outcome: int | Exception | None = None
         try:
             while self._link is not None and outcome is None and (item := self._follower.take()) is not None:
                 with self._host.pulse:
-                    outcome = self._store(*item)
+                    outcome = self._ask_next_stream() if self._places else self._store(*item)
         except (Error, OSError) as error:
             outcome = error
         if outcome is not None and self._link is not None:
@@ -155,14 +164,25 @@ class _BaseTaker:
             if self._file is not None:
                 self._file.abandon()
             self._file = framed.FramedWriter(base_path(self._log.folder, self._identity), framed.SNAPSHOT)
+            self._streams = {key: actor for key, actor in head[1]["streams"].items() if key != self._log.state.identity}
         elif head[0] == "data" and self._file is not None:
             self._file.add(piece := item_to_piece(head, body))
             if piece.flags & COMPLETE:
-                [position] = [Position._make(each) for each in piece.position if each[0] == self._log.state.identity]
-                self._log.state.check_position(position)
-                # A base must never be ahead of what is on disk of the log.
-                self._log.seal(time_ns())
-                self._file.finish(durable=True)
-                self._file = None
-                return position.row
+                self._places = {each[0]: Position._make(each) for each in piece.position}
+                return self._ask_next_stream()
         return None
+
+    def _ask_next_stream(self) -> int | None:
+        """The base holds the other streams' rows too, so they must refuse from now on to truncate those."""
+        if self._streams:
+            identity, actor = self._streams.popitem()
+            self._ask(
+                actor, {"start": "now", "once": True, "reach": [self._identity, self.name, self._places[identity]]}
+            )
+            return None
+        assert self._file is not None
+        position = self._places[self._log.state.identity]
+        self._log.note_base(self._identity, self.name, position, time_ns())
+        self._file.finish(durable=True)
+        self._file = None
+        return position.row

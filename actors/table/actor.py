@@ -11,6 +11,7 @@ from tickplant.actors.table.checkpoint import WORK_PER_RECORD, Checkpoint
 from tickplant.actors.table.pace import Pace
 from tickplant.actors.table.server import TableServer
 from tickplant.actors.table.source import QuerySource, StateSource
+from tickplant.client.track import TruncatedError
 from tickplant.project.specs import LATE_SUFFIX
 from tickplant.query.changes import Piece
 from tickplant.query.compiling import new_engine
@@ -70,8 +71,10 @@ class TableActor(TableServer):
     def _accept(self, session: Session, hello: dict[str, Any]) -> Handler:
         if session.conversation != "follow":
             return super()._accept(session, hello)
-        table, welcome = self._engine.table, {"table": self._identity}
+        table = self._engine.table
+        welcome: dict[str, Any] = {"table": self._identity}
         if hello.get("state"):
+            welcome["streams"] = {feed.identity: feed.link.target for feed in self._streams}
             return self._outflow.open(session, hello, StateSource(self._engine.save, self._upstream), welcome)
         if hello.get("rows"):
             source = QuerySource(table, partial(table.subscribe_to_rows, tells_position=True), self._upstream, hello)
@@ -91,7 +94,11 @@ class TableActor(TableServer):
         try:
             super()._step()
         except PositionError as error:
-            if not self._is_from_checkpoint and not all(feed.has_begun for feed in self._streams):
+            if isinstance(error, TruncatedError):
+                start_is_at_fault = any(feed.began_with_removed_rows for feed in self._streams)
+            else:
+                start_is_at_fault = not all(feed.has_begun for feed in self._streams)
+            if start_is_at_fault and not self._is_from_checkpoint:
                 raise DamageError(f"the table's base does not fit its stream: {error}") from None
             self._checkpoint.discard()
             raise ReconnectError(f"rebuilding from the stream, because {error}") from None

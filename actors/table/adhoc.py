@@ -5,6 +5,7 @@ from typing import Any
 
 from tickplant.actors.table.server import TableServer
 from tickplant.actors.table.source import QuerySource
+from tickplant.client.track import TruncatedError
 from tickplant.query.derived import DerivedEngine
 from tickplant.query.recipe import Recipe
 from tickplant.transport.server import Handler, Session
@@ -19,6 +20,7 @@ class QueryActor(TableServer):
         super().__init__(identity, inputs)
         self._recipe = Recipe(relations=self._relations, parameters=unpack_value(parameters), **settings)
         self._wanted_until = monotonic() + _FIRST_READER_SECONDS
+        self._is_outdated = False
 
     def on_start(self) -> None:
         self._connect(DerivedEngine(self._recipe, time_ns()))
@@ -36,11 +38,12 @@ class QueryActor(TableServer):
         return self._outflow.open(session, hello, source, {"table": self._identity, "layout": table.layout.to_wire()})
 
     def _step(self) -> None:
-        if self._upstream.failure is None:
+        if self._upstream.failure is None and not self._is_outdated:
             try:
                 super()._step()
-            except ReconnectError:
-                # An input has been redefined. Its readers ask the node again, which plans the query anew.
+            except (ReconnectError, TruncatedError):
+                # An input has been redefined or truncated. Its readers ask the node again, which starts the query anew.
+                self._is_outdated = True
                 self.stop()
             except Error as error:
                 # The readers get it, since a restart would only meet it again.

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tickplant.client.answers import item_to_piece
-from tickplant.client.track import Track
+from tickplant.client.track import Track, TruncatedError
 from tickplant.query.changes import COMPLETE, Piece, Place
 from tickplant.query.layout import Layout, Relation
 from tickplant.transport.follower import Follower
@@ -61,10 +61,17 @@ class StreamFeed(Feed):
         self._checked: Schema | None = None
         self.follower = self._track.follower
         self.rows_taken = self.records_taken = 0
+        # For whoever keeps nothing of the rows that it has had.
+        self.ignores_truncation = False
 
     @property
     def has_begun(self) -> bool:
         return self._track.schema is not None
+
+    @property
+    def began_with_removed_rows(self) -> bool:
+        start, first = self._track.start, self._track.taken_back
+        return first is not None and isinstance(start, list) and first < start[0].row
 
     def begin(self, position: Place) -> None:
         if own := [Position._make(each) for each in position if each[0] == self.identity]:
@@ -77,6 +84,9 @@ class StreamFeed(Feed):
 
     def take(self) -> int:
         batch, weight = self._track.take() or [], _BYTES_PER_MESSAGE
+        if (first := self._track.taken_back) is not None and not self.ignores_truncation:
+            self.position = None
+            raise TruncatedError(f"{self.link.target} was truncated, from row {first}", first)
         if self._track.schema is not None:
             self.position = (position := self._track.position,)
             self._check(position.identity)
