@@ -73,6 +73,7 @@ _SCHEMAS = {
         kind={"enum": ["table", "stream"]},
         system=_FLAG,
         schema=_named("Schema"),
+        classes={"type": "object", "additionalProperties": _named("Schema")},
         key=_list(_TEXT),
         rights=_list({"enum": list(Right)}),
         **dict.fromkeys(("description", "time", "stream", "query"), _optional(_TEXT)),

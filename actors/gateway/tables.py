@@ -38,6 +38,7 @@ def _described(definition: dict[str, Any], user: User) -> dict[str, Any]:
         "system": definition.get("system", False),
         "description": definition.get("description") or None,
         "schema": schema_of(parse_fields(definition["fields"])),
+        "classes": {each: schema_of(parse_fields(fields)) for each, fields in definition.get("classes", {}).items()},
         "key": definition["key"],
         "time": definition.get("time"),
         "stream": stream if stream and user.may(Right.LIST, stream) else None,

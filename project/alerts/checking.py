@@ -21,7 +21,8 @@ from tickplant.project.specs import StreamSpec, blaming
 from tickplant.query.declared import fits
 from tickplant.query.parsed import select_of
 from tickplant.query.syntax import Term
-from tickplant.tuples.errors import DefinitionError, SettingError
+from tickplant.tuples.errors import DefinitionError, SettingError, suggest
+from tickplant.tuples.schema import CLASS_COLUMN
 from tickplant.tuples.types import STRING, Field, Kind, Type, find_field, parse_fields
 from tickplant.tuples.values import to_cell
 
@@ -72,8 +73,24 @@ def check_row(row: dict[str, Any], values: Values, stream: StreamSpec) -> None:
     for name, given in row.items():
         with blaming("row", name):
             _check_cell(given, values, fields[find_field(fields, name, "row")])
+    if stream.schema().has_several_classes:
+        _check_class(row, stream.classes)
     if missing := [each for each in stream.key if row.get(each) is None]:
         raise SettingError(f"the row lacks {', '.join(missing)}, of the key of {stream.name}; give it in row", "row")
+
+
+def _check_class(row: dict[str, Any], classes: dict[str, list[str]]) -> None:
+    """A class that comes from a column is known only when the row is published."""
+    name = row.get(CLASS_COLUMN, next(iter(classes)))
+    if isinstance(name, str) and names_in(name):
+        return
+    if name not in classes:
+        raise SettingError(f"there is no class {name!r}{suggest(name, classes)}", "row", CLASS_COLUMN)
+    own = {CLASS_COLUMN, *(field.name for field in parse_fields(classes[name]))}
+    if strays := [each for each, given in row.items() if each not in own and given is not None]:
+        raise SettingError(
+            f"the class {name} has no field {strays[0]!r}; name the row's class in {CLASS_COLUMN}", "row"
+        )
 
 
 def _check_cell(given: Any, values: Values, field: Field) -> None:

@@ -14,7 +14,7 @@ from tickplant.project.specs import blaming
 from tickplant.tuples.controls import CONTROL_FIELDS, is_control
 from tickplant.tuples.errors import NotFoundError, SettingError, suggest
 from tickplant.tuples.files.dialect import Dialect
-from tickplant.tuples.schema import COMMITTED_COLUMN
+from tickplant.tuples.schema import CLASS_COLUMN, COMMITTED_COLUMN
 from tickplant.tuples.types import DOUBLE, TIMESTAMP, Field, parse_fields
 
 if TYPE_CHECKING:
@@ -164,7 +164,13 @@ def _table(name: str, describe: Describe, setting: str) -> Table:
         raise SettingError(f"{name} is computed by a query; name a table or stream that it reads", setting)
     if found.get("system"):
         raise SettingError(f"{name} is a system table, which can only be queried; name another", setting)
-    fields = parse_fields(found["fields"])
+    classes = list(found.get("classes", {}).values())
+    if len(classes) > 1 and (setting == "stream" or CLASS_COLUMN in found["key"]):
+        raise SettingError(
+            f"{name} has several classes, and a simulation plays one; use load or a replication", setting
+        )
+    # Rows go to the first class.
+    fields = parse_fields(classes[0] if classes else found["fields"])
     return Table(name, fields, found["key"], found.get("time"), found.get("symbol"), found.get("stream") or name)
 
 
