@@ -11,6 +11,7 @@ from tickplant.cli.counts import counted_rows
 from tickplant.cli.options import Format, GuardFormulas, OutputFormat, Url
 from tickplant.cli.output import Printer
 from tickplant.client.plant import connect
+from tickplant.tuples.controls import CONTROL_FIELDS
 from tickplant.tuples.convert import to_dicts
 from tickplant.tuples.errors import DefinitionError
 from tickplant.tuples.files.settings import Settings, parse_type_options
@@ -77,9 +78,11 @@ def _print_rows(file: Path, settings: Settings, format_: Format, guard_formulas:
             contents = reading.read(Source(file, settings.encoding, stack), settings, None, stack, progress)
         order = ", newest first, which a load reverses" if contents.is_newest_first else ""
         typer.echo(f"{counted_rows(contents.size)}{order}: {', '.join(map(str, contents.fields))}", err=True)
-        printer = Printer(format_, contents.fields, guard_formulas)
+        fields = contents.fields + CONTROL_FIELDS * bool(contents.controls)
+        shown = [field for field in fields if field in contents.fields or field.name in contents.controls]
+        printer = Printer(format_, shown, guard_formulas)
         for batch in contents.batches():
-            printer.print(to_dicts(batch, contents.fields, sparse=True))
+            printer.print(to_dicts(batch, fields, sparse=True))
         printer.print([])
 
 

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from tickplant.tuples.files.cells import Cells, Misfit, Progress, Sheet, flags, 
 from tickplant.tuples.files.delimited import read_csv
 from tickplant.tuples.files.jsonl import is_jsonl, read_jsonl
 from tickplant.tuples.files.meaning import Meaning
+from tickplant.tuples.files.mim import LoaderFile
 from tickplant.tuples.files.naming import Target, plan
 from tickplant.tuples.files.parquet import read_parquet
 from tickplant.tuples.files.settings import Settings
@@ -105,18 +106,25 @@ def scratch() -> Iterator[ExitStack]:
 
 def read(source: Source, settings: Settings, target: Target | None, stack: ExitStack, progress: Progress) -> Contents:
     spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    facts = None
     if source.is_parquet:
         sheet = read_parquet(source, spool, progress)
     elif is_jsonl(source):
         sheet = read_jsonl(source, spool, progress)
+    elif facts := LoaderFile.recognise(source, settings, target):
+        sheet = facts.read(target, spool, progress)
     else:
         sheet = read_csv(source, settings.columns, spool, progress)
     source.check_unchanged()
     try:
-        contents = understand(sheet, settings, target, progress)
+        if facts is None:
+            return understand(sheet, settings, target, progress)
+        contents = understand(sheet, facts.interpret(sheet, settings, target), target, progress)
     except Misfit as misfit:
         raise RowError(f"{source.name}, {sheet.place(misfit.row)}, column {misfit.column!r}: {misfit.reason}") from None
-    return contents
+    # A later line corrects an earlier one, whatever their dates.
+    deletions = {} if facts.deletions is None else {DELETE.name: facts.deletions}
+    return replace(contents, is_newest_first=False, columns=contents.columns | deletions)
 
 
 def understand(sheet: Sheet, settings: Settings, target: Target | None, progress: Progress) -> Contents:
