@@ -89,3 +89,16 @@ def test_rows_of_an_input_that_retention_removed_are_a_gap(start):
     plant.start_actor("adapter/a")
     first = Decimal(destination.accept().makefile().readline().split()[1])
     assert wait_for_rows(plant, "SELECT first_id, last_id, rows FROM a.Gaps", 1) == [(1, first - 1, first - 1)]
+
+
+def test_the_truncation_of_an_input_is_a_gap_and_nothing_is_sent_again(start):
+    stream = 'streams.Out { fields = "time timestamp, symbol string, price decimal(4)", time = time }'
+    plant, destination = start('class = "lines:LinesOut", ports.Prices = Out', stream)
+    plant.publish("Out", [(1, "A", Decimal(1)), (2, "B", Decimal(2))])
+    lines = destination.accept().makefile()
+    assert [lines.readline(), lines.readline()] == ["A 1.0000\n", "B 2.0000\n"]
+    plant.truncate("Out", 2)
+    plant.publish("Out", [(2, "C", Decimal(3))])
+    assert lines.readline() == "C 3.0000\n"
+    [(reason, first)] = wait_for_rows(plant, "SELECT reason, first_id FROM a.Gaps", 1)
+    assert "Prices was truncated" in reason and first == 1

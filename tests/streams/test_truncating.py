@@ -1,0 +1,74 @@
+"""What those who read a stream are told of its truncation."""
+
+import subprocess
+
+import pytest
+
+import tickplant
+from tests.helpers import COMMAND, cli, wait_for
+from tests.streams.streams import numbers, take
+from tickplant.client.track import TruncatedError
+
+
+@pytest.fixture
+def ticks(plant):
+    plant.create_stream("Ticks", "n long, time timestamp", time="time")
+    plant.publish("Ticks", [(0, 10), (1, 50), (2, 20), (3, None), (4, 60)])
+    return plant
+
+
+class Listener(tickplant.Actor):
+    def on_start(self):
+        self.heard = []
+        self.follow("Ticks", lambda rows: self.heard.extend(numbers(rows)), on_truncate=self._on_truncate)
+
+    def _on_truncate(self, first_row):
+        self.heard.append(f"from {first_row}")
+
+    def on_receive(self, message):
+        return self.heard
+
+
+def test_a_follower_that_had_the_rows_is_told_where_to_start_again(ticks):
+    with ticks.follow("Ticks") as follow, ticks.follow("Ticks", "now") as later:
+        assert take(follow, 5) == [0, 1, 2, 3, 4]
+        position = follow.position
+        ticks.truncate("Ticks", 70)
+        ticks.truncate("Ticks", 50)
+        ticks.publish("Ticks", [(5, 55)])
+        for _ in range(2):
+            with pytest.raises(TruncatedError, match="start again from row 1") as told:
+                follow.next(timeout=30)
+        assert take(later, 1) == [5]
+        for start in (position, follow.position):
+            with pytest.raises(TruncatedError):
+                ticks.read("Ticks", start)
+    with ticks.follow("Ticks", told.value.first_row) as follow:
+        assert take(follow, 3) == [2, 3, 5]
+    assert numbers(ticks.read("Ticks", from_time=20)) == [2, 5]
+
+
+def test_tail_stops_with_the_reason(ticks):
+    command = [*COMMAND, "tail", "Ticks", "--follow", "--format", "jsonl", "--url", ticks.url]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as tail:
+        try:
+            assert tail.stdout.readline()
+            ticks.truncate("Ticks", 50)
+            assert tail.wait(30) == 1 and "has been truncated" in tail.stderr.read()
+        finally:
+            tail.kill()
+
+
+def test_an_actor_is_told_and_goes_on(ticks):
+    listener = ticks.spawn(Listener)
+    wait_for(lambda: len(listener.ask("heard")) == 5)
+    ticks.truncate("Ticks", 50)
+    ticks.publish("Ticks", [(5, 55)])
+    assert wait_for(lambda: len(heard := listener.ask("heard")) == 7 and heard) == [0, 1, 2, 3, 4, "from 1", 5]
+
+
+def test_a_simulation_plays_the_rows_that_are_left(ticks):
+    ticks.truncate("Ticks", 50)
+    played = cli("simulate", "--stream", "Ticks", "--into", "Copy", "--flat-out", url=ticks.url, timeout=60)
+    assert played.returncode == 0, played.stderr
+    assert numbers(ticks.read("Copy")) == [0, 2, 3]
