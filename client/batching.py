@@ -19,6 +19,10 @@ Piece = tuple[RecordKind, list[Column]]
 # With the number of its class.
 ClassPiece = tuple[int, RecordKind, list[Column]]
 
+# Made once, since a feed may write a row at a time.
+_ZEROS = repeat(0)
+_CONVERTERS = {RecordKind.UPSERT: to_pieces, RecordKind.DELETE: to_key_pieces}
+
 
 class Batcher:
     """Turns what a user writes into pieces, each of one class and one kind."""
@@ -57,8 +61,7 @@ class Batcher:
         if self.classes is not None:
             return self.classes.to_runs(rows, kind == RecordKind.DELETE)
         fields, key, _ = self._roles[0]
-        convert = to_pieces if kind == RecordKind.UPSERT else to_key_pieces
-        return zip(repeat(0), convert(rows, fields, key, self._first_class))
+        return zip(_ZEROS, _CONVERTERS[kind](rows, fields, key, self._first_class))  # noqa: B905
 
 
 def by_kind(

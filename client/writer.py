@@ -28,6 +28,7 @@ _WINDOW_BYTES = 8 << 20
 _WINDOW_BATCHES = 256
 _POLL_SECONDS = 0.0002
 _BACKGROUND_SECONDS = 0.002
+_UPSERT = RecordKind.UPSERT
 
 log = logging.getLogger(__name__)
 
@@ -147,7 +148,8 @@ class Writer:
         if monotonic() - self._polled_at > _POLL_SECONDS:
             self._step(self._poll)
         self._check()
-        pieces, taken = self._convert(kind, rows, cursor), 0
+        is_plain = cursor is None and kind is _UPSERT
+        pieces, taken = self._batcher.pieces(kind, rows) if is_plain else self._convert(kind, rows, cursor), 0
         while True:
             try:
                 piece = next(pieces, None)
