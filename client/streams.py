@@ -43,4 +43,5 @@ class StreamCalls(Connection):
 
         `add` is fields for every class, or a map from a class's name to fields for that class.
         """
+        self._refuse_if_locked(name)
         self._call("extend_stream", name=name, add=add, widen=widen, add_classes=add_classes or {})

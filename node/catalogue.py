@@ -10,6 +10,7 @@ from tickplant.node.contents import Contents, Entry, Job
 from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
 from tickplant.storage.files import NO_ROOM, make_folder, unfinished, write_whole
 from tickplant.storage.log import Log
+from tickplant.storage.reaches import reach_path
 from tickplant.tuples.errors import DamageError, DiskFullError, Error
 
 FORMAT_VERSION = 1
@@ -68,18 +69,25 @@ class Catalogue(Contents):
 
     def delete_files(self, dropped: str) -> None:
         kind, name = Path(dropped).parts[-2:]
-        if (kind == "streams" and name != "..") or (
-            kind == "jobs" and name != ".." and (self._folder / kind / name).is_dir()
-        ):
-            shutil.rmtree(self._folder / kind / name, ignore_errors=True)
+        path = self._folder / kind / name
+        if name.endswith(".reach"):
+            (self._folder / "streams" / kind / name).unlink(missing_ok=True)
+        elif kind in ("streams", "jobs") and name != ".." and path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
         elif kind in ("tables", "jobs"):
-            (self._folder / kind / name).unlink(missing_ok=True)
-            unfinished(self._folder / kind / name).unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
+            unfinished(path).unlink(missing_ok=True)
         self._dropped.remove(dropped)
 
     def _paths(self, contents: Contents) -> set[Path]:
         streams, tables = map(self.stream_path, contents.streams.values()), contents.tables.values()
-        return {*streams, *map(self.checkpoint_path, tables), *map(self.state_path, contents.jobs.values())}
+        # A table that is gone must not hold up its streams' truncations.
+        reaches = [
+            reach_path(self.stream_path(each), table.identity)
+            for table in tables
+            for each in contents.streams_of(table.spec)
+        ]
+        return {*streams, *reaches, *map(self.checkpoint_path, tables), *map(self.state_path, contents.jobs.values())}
 
     def _adopt(self, new: Contents) -> None:
         self.streams, self.tables, self.jobs = new.streams, new.tables, new.jobs

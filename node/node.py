@@ -9,7 +9,9 @@ from tickplant.node.catalogue import Catalogue
 from tickplant.node.compiler import Compiler
 from tickplant.node.definitions import Definitions
 from tickplant.node.inputs import Inputs
+from tickplant.node.logins import Logins
 from tickplant.node.operations import Operations
+from tickplant.node.pairs import Pairs
 from tickplant.node.pending import Pending, has_settled
 from tickplant.node.projects import Projects, Services
 from tickplant.node.queries import Queries
@@ -30,9 +32,10 @@ _STOPPING_RANK = {"adapter": 1, "table": -1, "stream": -2}
 _CREATING = ("create_stream", "create_table", "create_job")
 _OF_DEFINITIONS = (*_CREATING, "drop", "describe", "jobs", "route", "table_to_delete_from", "tables_of")
 _ALTERING = ("alter_stream", "extend_stream")
-_OF_OPERATIONS = ("spawn", "supervise", "start", "stop", "restart", "suspend", "set_log_level")
+_OF_OPERATIONS = ("spawn", "supervise", "start", "stop", "restart", "suspend", "halt", "set_log_level")
+_OF_PAIRS = ("replicate", "run_pairs", "pairs", "verify", "stream_names")
 _OF_STATUS = ("lookup", "state", "status", "supervisors")
-_STARTING = ("spawn", *_CREATING, *_ALTERING, "reload")
+_STARTING = ("spawn", "replicate", "verify", *_CREATING, *_ALTERING, "reload")
 
 log = logging.getLogger(__name__)
 
@@ -54,11 +57,14 @@ class Node:
         self._projects = Projects(catalogue, inputs, roster, self._queries, directory, services)
         self._definitions = definitions = Definitions(catalogue, inputs, roster, directory)
         altering = Altering(catalogue, inputs, roster, self._queries, directory)
-        operations = Operations(directory, catalogue, name, owner_secret)
+        operations = Operations(directory, catalogue, roster, name, owner_secret)
+        pairs = Pairs(catalogue, roster, directory, definitions, operations)
         self._methods: dict[str, Callable[..., Any]] = {
             "ping": lambda: None,
             "sessions": lambda: report_sessions(server),
             "reload": self._projects.reload,
+            "log_in": Logins(server.reactor, directory, lambda: self._projects.access).log_in,
+            **{each: getattr(pairs, each) for each in _OF_PAIRS},
             **{each: getattr(definitions, each) for each in _OF_DEFINITIONS},
             **{each: getattr(altering, each) for each in _ALTERING},
             **{each: getattr(operations, each) for each in _OF_OPERATIONS + _OF_STATUS},

@@ -6,6 +6,7 @@ from typing import Any
 
 from tickplant.node.catalogue import Catalogue
 from tickplant.node.pending import Pending, is_down, until_serving
+from tickplant.node.roster import Roster
 from tickplant.project.specs import check_name
 from tickplant.supervision.directory import Directory, describe_state
 from tickplant.supervision.logs import parse_level
@@ -18,8 +19,11 @@ MAX_SUPERVISOR_DEPTH = 32
 
 
 class Operations:
-    def __init__(self, directory: Directory, catalogue: Catalogue, node_name: str, owner_secret: str | None) -> None:
+    def __init__(
+        self, directory: Directory, catalogue: Catalogue, roster: Roster, node_name: str, owner_secret: str | None
+    ) -> None:
         self._directory, self._tree, self._catalogue = directory, directory.tree, catalogue
+        self._roster = roster
         self._node_name, self._owner_secret = node_name, owner_secret
         self._search_path = [os.getcwd()]
         self._script: str | None = None
@@ -74,23 +78,36 @@ class Operations:
         return self._directory.find(name).state
 
     def start(self, name: str) -> Pending:
-        self._tree.start(child := self._directory.find(name))
-        return until_serving([child])
+        for child in (children := self._with_members(name)):
+            self._roster.halts.clear(child.name)
+            self._tree.start(child)
+        self._directory.advance()
+        return until_serving(children[:1])
+
+    def halt(self, name: str, reason: str | None) -> None:
+        """An actor says that it is about to end, and is not to run again until someone starts it."""
+        if self._directory.find(name).state == "running":
+            self._roster.halts.add(name, reason)
 
     def stop(self, name: str) -> Pending:
-        child = self._directory.find(name)
-        was_alive = child.state not in ("stopped", "failed")
-        self._tree.stop(child)
-        return Pending(lambda: is_down(child) or any(each.is_wanted for each in child.workers()), lambda: was_alive)
+        children = self._with_members(name)
+        was_alive = children[0].state not in ("stopped", "failed")
+        for child in children:
+            self._tree.stop(child)
+
+        def is_due() -> bool:
+            return all(map(is_down, children)) or any(each.is_wanted for each in children[0].workers())
+
+        return Pending(is_due, lambda: was_alive)
 
     def restart(self, name: str) -> Pending:
-        self._tree.stop(self._directory.find(name))
+        self.stop(name)
         return self.start(name)
 
     def suspend(self, name: str, is_suspended: bool) -> Pending:
         """Answers once each process has done so, and will therefore do nothing more."""
         child, latest = self._directory.find(name), self._directory.latest
-        workers = [each for each in child.workers() if each.is_wanted]
+        workers = [each for each in self._workers(name) if each.is_wanted]
         if not workers:
             raise DefinitionError(f"{describe_state(child)}; start it first")
         for worker in workers if is_suspended else ():
@@ -106,7 +123,7 @@ class Operations:
 
     def set_log_level(self, name: str, level: str) -> None:
         level = parse_level(level)
-        for worker in self._directory.find(name).workers():
+        for worker in self._workers(name):
             self._directory.set_log_level(worker, level)
 
     def supervisors(self) -> dict[str, str]:
@@ -114,9 +131,9 @@ class Operations:
         return {name: child.parent.name for name, child in self._tree.by_name.items() if child.parent is not None}
 
     def status(self) -> list[dict[str, Any]]:
-        return [self._status_of(child) for child in self._tree.by_name.values()]
+        return [self.status_of(child) for child in self._tree.by_name.values()]
 
-    def _status_of(self, child: Child) -> dict[str, Any]:
+    def status_of(self, child: Child) -> dict[str, Any]:
         process = self._directory.latest.get(child) if isinstance(child, Worker) and child.phase is not None else None
         kind, _, name = child.name.partition("/")
         row, lag = self._row(child.name), process and process.pulse.lag
@@ -134,6 +151,12 @@ class Operations:
             "lag": lag,
             "error": (process and process.notice) or child.error,
         }
+
+    def _with_members(self, name: str) -> list[Child]:
+        return self._roster.with_members(self._directory.find(name).name)
+
+    def _workers(self, name: str) -> list[Worker]:
+        return [worker for child in self._with_members(name) for worker in child.workers()]
 
     def _row(self, name: str) -> int | None:
         worker = self._tree.by_name.get(name)

@@ -42,6 +42,7 @@ class Projects:
         self._folder: Path | None = None
         self._node_settings: dict[str, Any] = {}
         self.is_applying = False
+        self.access = Access()
 
     def start(self, project: Project, discard: Sequence[str]) -> Pending:
         self._folder, self._node_settings = project.folder, node_settings(project)
@@ -106,7 +107,7 @@ class Projects:
         report["stopped"] = [name for name in dict.fromkeys(had) if name not in kept]
         report["warnings"] = list(map(str, project.problems.of(Level.WARNING)))
         self._log(project, report["compiled"])
-        roster.origins = built.origins
+        roster.origins, self.access = built.origins, built.access
 
         def run(specs: dict[str, ChildSpec]) -> None:
             for name, spec in specs.items():

@@ -6,6 +6,7 @@ from typing import Any
 
 from tickplant.node.catalogue import Catalogue
 from tickplant.node.contents import Entry, Job
+from tickplant.node.halts import MEMBER_SEPARATOR, Halts
 from tickplant.node.inputs import Inputs
 from tickplant.node.jobs import KINDS
 from tickplant.node.pending import Pending, is_down
@@ -27,6 +28,13 @@ class Roster:
         self._tree = directory.tree
         # By actor, the file that defines it in the project that the node runs.
         self.origins: dict[str, str] = {}
+        self.halts = Halts(catalogue)
+
+    def with_members(self, name: str) -> list[Child]:
+        """An actor, and those that run for it under its name, as a replication's pairs do."""
+        return [
+            each for other, each in self._tree.by_name.items() if name in (other, other.partition(MEMBER_SEPARATOR)[0])
+        ]
 
     def spec_of(self, entry: Entry[Any]) -> ChildSpec:
         if isinstance(spec := entry.spec, StreamSpec):
@@ -56,15 +64,21 @@ class Roster:
         """Says whether it is `started` or `restarted`, unless it has this spec already."""
         self._directory.advance()
         if not isinstance(worker := self._tree.by_name.get(name), Worker):
-            self._tree.add(Worker(name, spec))
+            self._tree.add(worker := Worker(name, spec))
+            if name in (halted := self.halts.of(name)):
+                worker.is_wanted, worker.has_failed, worker.error = False, halted[name] is not None, halted[name]
             return "started"
         if worker.spec == spec:
             return None
+        self.halts.clear(name)
+        # They start again as they get their own new specs.
+        for member in self.with_members(name)[1:]:
+            self._tree.stop(member)
         self._tree.redefine(worker, spec)
         return "restarted"
 
     def retire(self, children: Iterable[Child], files: Iterable[str] = ()) -> Pending:
-        children = list(children)
+        children = [each for child in children for each in self.with_members(child.name)]
 
         def finish() -> None:
             for child in children:

@@ -49,7 +49,7 @@ class Guard:
         elif not is_replication(name):
             self.check_write(name, token, False)
         elif self.is_promoted:
-            raise _promoted()
+            raise promoted()
         elif name != self.replication and self._state.next_row:
             raise WriteError("the stream holds rows that this replication did not copy")
 
@@ -58,7 +58,7 @@ class Guard:
             raise FencedError("the lock under which this was written has been released, or has lapsed")
         if is_replication(name):
             if self.is_promoted:
-                raise _promoted()
+                raise promoted()
             if name != self.replication:
                 raise FencedError("another replication has taken over the stream")
             # Nobody else can add rows to a replica, so its lock holds only its schema and the rows that it has.
@@ -78,5 +78,5 @@ def locked_by(token: bytes) -> LockedError:
     return LockedError(f"{holder_of(token)} holds the stream's write lock; try again once it has let go")
 
 
-def _promoted() -> FencedError:
+def promoted() -> FencedError:
     return FencedError("the stream has been promoted, and is a replica no longer")

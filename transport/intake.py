@@ -12,7 +12,7 @@ from tickplant.storage.log import Entry, Log
 from tickplant.storage.record import RecordKind
 from tickplant.storage.state import Producer, ProducerName
 from tickplant.transport.frames import Body, Clock, Head
-from tickplant.transport.guard import LOCK, Guard
+from tickplant.transport.guard import LOCK, PROMOTION, Guard, promoted
 from tickplant.transport.server import Peer, refusal
 from tickplant.tuples.controls import Tally
 from tickplant.tuples.decoding import check
@@ -213,6 +213,8 @@ class Intake:
         self._record_claim(name, generation, restarts, instance)
         if earlier := self._appenders.get(name):
             earlier.peer.close(refusal(fenced))
+        if name == PROMOTION and (replication := self._appenders.get(self.guard.replication or "")):
+            replication.peer.close(refusal(promoted()))
         return self._log.state.producers[name]
 
     def _record_claim(self, name: str, generation: int, restarts: int, instance: bytes) -> None:

@@ -75,6 +75,10 @@ class Link:
         self._ticker: Timer | None = None
         self._retry_seconds = self._silent_seconds = self._waited_seconds = 0.0
 
+    @property
+    def has_ended(self) -> bool:
+        return self._conversation is None
+
     def begin(self, conversation: Conversation, timeout: float | None) -> None:
         """A link can carry one conversation after another, which saves connecting for each."""
         self._conversation, self.timeout, self.is_open, self._waited_seconds = conversation, timeout, False, 0

@@ -17,7 +17,7 @@ class Batch(NamedTuple):
     kind: int
     class_index: int
     rows: int
-    payload: bytes
+    payload: Body
     # The producer's place in its own source once this batch is stored.
     cursor: bytes | None = None
     publishers: Tally | None = None

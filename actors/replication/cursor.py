@@ -1,0 +1,57 @@
+"""What a replica stores with each batch: how far into its source it has come."""
+
+from __future__ import annotations
+
+from hashlib import sha256
+from typing import NamedTuple
+
+import msgpack
+
+from tickplant.project.replication.spec import ReplicationSpec
+from tickplant.transport.guard import REPLICA
+from tickplant.tuples.errors import HaltError
+from tickplant.tuples.position import Position
+
+_VERSION = 1
+
+
+class Cursor(NamedTuple):
+    # The place in the source up to which all is copied.
+    incarnation: str
+    events: int
+    row: int
+    # The source's row at which copying began, and how many events it had had by then. Those are not news.
+    first_row: int
+    old_events: int
+    # When copying began, or the last scheduled run that has ended.
+    ran_at: int
+
+    def pack(self) -> bytes:
+        return bytes(msgpack.packb((_VERSION, *self)))
+
+    @staticmethod
+    def unpack(packed: bytes) -> Cursor:
+        version, *parts = msgpack.unpackb(packed)
+        if version != _VERSION:
+            raise HaltError(f"the target's cursor has version {version}, which needs a newer tickplant")
+        return Cursor(*parts)
+
+    @staticmethod
+    def of_record(meta: memoryview) -> Cursor:
+        return Cursor.unpack(msgpack.unpackb(meta)[2])
+
+    def position_in(self, identity: str) -> Position:
+        return Position(identity, self.incarnation, self.events, self.row)
+
+    def at(self, position: Position) -> Cursor:
+        return Cursor(*position[1:], *self[3:])
+
+
+def producer_name(source_identity: str, spec: ReplicationSpec) -> str:
+    """It says what the replica is a copy of, so any replication that would make the same copy can carry it on."""
+    filters = msgpack.packb([spec.instruments, spec.interval_start, spec.interval_end])
+    return f"{REPLICA}{source_identity}/{sha256(filters).hexdigest()[:16]}"
+
+
+def source_identity_in(producer: str) -> str:
+    return producer.removeprefix(REPLICA).partition("/")[0]

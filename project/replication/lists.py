@@ -1,0 +1,80 @@
+"""The instrument list and the type-mapping file, as editors and spreadsheets save them."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from tickplant.project.files import FileError, read_bytes
+from tickplant.project.replication.mapping import Rule, parse_rule
+from tickplant.tuples.errors import DefinitionError
+
+MAX_INSTRUMENTS = 50_000
+
+# TimeBase's. Only these are taken for a type when a spreadsheet has put it in a cell of its own.
+_TYPES = {"EQUITY", "OPTION", "FUTURE", "BOND", "FX", "INDEX", "ETF", "CUSTOM", "SIMPLE_OPTION", "EXCHANGE", "CFD"}
+_TYPES |= {"TRADING_SESSION", "STREAM", "DATA_CONNECTOR", "EXCHANGE_TRADED_SYNTHETIC", "SYSTEM", "UNKNOWN"}
+_INSTRUMENT_HEADING = re.compile(r"(instrument|symbol|type|instrument[ _]?type)s?", re.IGNORECASE)
+_MAPPING_HEADING = re.compile(r"(source|target|from|to|old|new|kind|type|stream|mapping|class|field|name|[ _/])+", re.I)
+
+
+def instrument(text: str) -> str:
+    """As `TYPE:SYMBOL`, or a bare symbol, which may be of any type."""
+    type_, colon, symbol = (part.strip() for part in text.partition(":"))
+    if not type_ or (colon and not (symbol and type_.isidentifier())):
+        raise DefinitionError(f"{text[:60]!r} is not an instrument; write TYPE:SYMBOL, as in FX:EUR/USD, or a symbol")
+    return f"{type_.upper()}:{symbol}" if colon else type_
+
+
+def read_instruments(path: Path) -> list[str]:
+    lines = [(number, _entries(cells)) for number, cells in _lines(path)]
+    has_types = any(":" in each for _, entries in lines for each in entries)
+    found: list[str] = []
+    for number, entries in lines:
+        is_title = has_types and len(entries) == 1 and " " in entries[0] and not _is_typed(entries[0])
+        if not found and (is_title or all(map(_INSTRUMENT_HEADING.fullmatch, entries))):
+            continue
+        try:
+            found += map(instrument, entries)
+        except DefinitionError as error:
+            raise FileError(str(error), path, number) from None
+    if not found:
+        raise FileError("it names no instrument; to copy them all, give no list", path)
+    return found
+
+
+def read_mapping(path: Path) -> list[str]:
+    rules: list[Rule] = []
+    for number, cells in _lines(path):
+        is_title = len(cells) == 1 and " " in cells[0] and cells[0].split()[0].lower() not in ("class", "field")
+        if not rules and (is_title or all(map(_MAPPING_HEADING.fullmatch, cells))):
+            continue
+        try:
+            rules.append(parse_rule(cells))
+        except DefinitionError as error:
+            raise FileError(str(error), path, number) from None
+    return list(map(str, rules))
+
+
+def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each line that says something. No name holds a separator, so any of them will do."""
+    content = read_bytes(path)
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        raise FileError("it is not UTF-8; save it so", path, content.count(b"\n", 0, error.start) + 1) from None
+    for number, line in enumerate(text.splitlines(), 1):
+        cells = [cell for each in re.split(r"[,;\t|]", line) if (cell := each.strip().strip('"').strip())]
+        if cells and not cells[0].startswith("#") and cells != ["sep="]:
+            yield number, cells
+
+
+def _entries(cells: list[str]) -> list[str]:
+    if len(cells) == 2 and cells[0].upper() in _TYPES and not _is_typed(cells[1]):
+        return [":".join(cells)]
+    # A symbol may hold a space, so spaces part instruments only where each has its type.
+    return [each for cell in cells for each in (cell.split() if all(map(_is_typed, cell.split())) else [cell])]
+
+
+def _is_typed(text: str) -> bool:
+    return re.match(r"[A-Za-z_]\w*\s*:\s*\S", text) is not None
