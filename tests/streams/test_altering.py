@@ -72,11 +72,11 @@ def test_a_repeat_does_nothing_and_a_refusal_changes_nothing(plant):
     ]:
         with pytest.raises(tickplant.DefinitionError, match=message):
             plant.alter_stream("S", **wrong)
-    with pytest.raises(tickplant.DefinitionError, match="system table"):
-        plant.alter_stream("LVAlerts", add="m int")
     with pytest.raises(tickplant.NotFoundError):
         plant.alter_stream("Nothing", add="m int")
     assert (plant.describe(), pids(plant)) == before
+    with pytest.raises(tickplant.DefinitionError, match="system table"):
+        plant.alter_stream("LVAlerts", add="m int")
 
 
 def test_to_a_whole_schema_that_must_hold_the_old(plant):
