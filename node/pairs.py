@@ -107,6 +107,8 @@ class Pairs:
         since = process and process.pulse.behind_since
         seconds = None if status["lag"] is None else max(time_ns() - since, 0) / 1e9 if since else 0.0
         told = {name: status[name] for name in ("state", "position", "lag")}
+        if told["state"] == "stopped" and actor in self._roster.halts.of(actor):
+            told["state"] = "finished"
         return {
             "name": actor,
             "source": source,

@@ -49,7 +49,7 @@ class CoordinatorActor(ProcessActor):
             errands.trouble = (
                 f"{len(failed)} of {len(states)} pairs failed: {', '.join(failed[:10])}" if failed else None
             )
-            if spec.runs_once and all(each["state"] in ("stopped", "failed") for each in states):
+            if spec.runs_once and all(each["state"] in ("finished", "stopped", "failed") for each in states):
                 if errands.trouble:
                     raise HaltError(errands.trouble)
                 return

@@ -28,7 +28,7 @@ class Selection:
             self._symbol = _filterable(newest, newest.symbol, "symbol", "a list of instruments")
             if not newest.key or newest.instrument_type in newest.key:
                 self._type = newest.instrument_type
-        for each in spec.instruments:
+        for each in spec.instruments or ():
             type_, colon, symbol = each.partition(":")
             self._symbols.setdefault(type_ if colon and self._type else "", []).append(symbol or type_)
 

@@ -91,7 +91,9 @@ def replicate(
                 print(f"{row['name']} is {row['error']}", file=sys.stderr)
         if failures := [f"{each['name']} has failed: {each['error']}" for each in rows if each["state"] == "failed"]:
             raise Error("\n".join(failures))
-        if is_single_run and (cut_short := [each["name"] for each in plant.replications(actor) if each["lag"] is None]):
+        if is_single_run and (
+            cut_short := [each["name"] for each in plant.replications(actor) if each["state"] != "finished"]
+        ):
             raise Error(f"{', '.join(cut_short)} was stopped before it had finished")
 
 
@@ -108,7 +110,7 @@ def _show_progress(plant: Plant, actor: str) -> None:
             bar.update(task, completed=done, total=done + sum(each["lag"] or 0 for each in pairs) or None)
             sleep(_POLL_SECONDS)
     for each in plant.replications(actor):
-        if each["state"] == "stopped" and each["lag"] is not None:
+        if each["state"] == "finished" and each["position"] is not None:
             print(f"{each['target']} is a copy of {each['source']} up to its row {each['position']:,}", file=sys.stderr)
 
 

@@ -10,7 +10,13 @@ from typing import Any
 from tickplant.project.alerts.schedule import Schedule
 from tickplant.project.alerts.tables import ALERT_TABLES
 from tickplant.project.conversion import convert, hints_of
-from tickplant.project.replication.lists import MAX_INSTRUMENTS, instrument, read_instruments, read_mapping
+from tickplant.project.replication.lists import (
+    MAX_INSTRUMENT_BYTES,
+    MAX_INSTRUMENTS,
+    instrument,
+    read_instruments,
+    read_mapping,
+)
 from tickplant.project.replication.mapping import parse_rules
 from tickplant.project.replication.spec import MAX_PAIRS, ReplicationSpec
 from tickplant.project.settings import check_names
@@ -136,10 +142,15 @@ def _check_timing(spec: ReplicationSpec) -> None:
 
 
 def _check_lists(spec: ReplicationSpec) -> None:
-    with blaming("instruments"):
-        spec.instruments = sorted(set(map(instrument, column_names(spec.instruments))))
-        if len(spec.instruments) > MAX_INSTRUMENTS or sum(len(each.encode()) for each in spec.instruments) > 900_000:
-            raise DefinitionError(f"a list has at most {MAX_INSTRUMENTS:,} instruments, and 900 kB; split it")
+    if spec.instruments is not None:
+        with blaming("instruments"):
+            spec.instruments = listed = sorted(set(map(instrument, column_names(spec.instruments))))
+            if not listed:
+                raise DefinitionError("the list names no instrument; to copy them all, give no list")
+            if len(listed) > MAX_INSTRUMENTS or sum(len(each.encode()) for each in listed) > MAX_INSTRUMENT_BYTES:
+                raise DefinitionError(
+                    f"a list has at most {MAX_INSTRUMENTS:,} instruments and {MAX_INSTRUMENT_BYTES:,} bytes"
+                )
     with blaming("type_mapping"):
         lines = (
             spec.type_mapping.splitlines() if isinstance(spec.type_mapping, str) else column_names(spec.type_mapping)

@@ -9,7 +9,8 @@ from tickplant.project.files import FileError, read_bytes
 from tickplant.project.replication.mapping import Rule, parse_rule
 from tickplant.tuples.errors import DefinitionError
 
-MAX_INSTRUMENTS = 50_000
+# The symbols go to the source in one message's head.
+MAX_INSTRUMENTS, MAX_INSTRUMENT_BYTES = 50_000, 900_000
 
 # TimeBase's. Only these are taken for a type when a spreadsheet has put it in a cell of its own.
 _TYPES = {"EQUITY", "OPTION", "FUTURE", "BOND", "FX", "INDEX", "ETF", "CUSTOM", "SIMPLE_OPTION", "EXCHANGE", "CFD"}

@@ -29,7 +29,7 @@ class ReplicationSpec:
     start_from_current_time: bool = False
     interval_start: int | None = None
     interval_end: int | None = None
-    instruments: list[str] = field(default_factory=list)
+    instruments: list[str] | None = None
     # The lines of a type-mapping file.
     type_mapping: list[str] = field(default_factory=list)
 

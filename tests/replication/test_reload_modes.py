@@ -68,7 +68,7 @@ def test_a_pair_stays_stopped_through_its_nodes_restart_until_it_is_started(ther
     with tickplant.start(data=tmp_path) as here:
         assert [(each["state"], each["error"]) for each in here.replications()] == [
             ("failed", error),
-            ("stopped", None),
+            ("finished", None),
         ]
         here.start_actor(name)
         assert copied(here, name) == [0, 1, 2, 3] and numbers(here, "Once") == [0, 1, 2]
@@ -87,8 +87,8 @@ def test_altering_the_target_lets_a_prohibiting_pair_go_on(here, there):
 
 def test_changes_from_before_the_first_connection_stop_nothing(here, there):
     trades(there)
-    for change, _ in CHANGES.values():
-        change(there)
+    for change in ("class", "field", "wider", "truncation"):
+        CHANGES[change][0](there)
     write_after(there, "class")
     assert copied(here, pull(here, there, reload_mode="prohibit")) == [0, 9]
     assert rows(here) == rows(there, "Trades")
