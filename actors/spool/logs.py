@@ -19,6 +19,7 @@ from tickplant.storage.record import RecordKind
 from tickplant.tuples.column import extend_batch, omitted_column
 from tickplant.tuples.errors import PositionError
 from tickplant.tuples.position import Position, parse_position_token
+from tickplant.tuples.schema import Schema
 from tickplant.tuples.times import format_timestamp
 
 # Between two commits, which bounds a file and the time for which one subscriber's backlog delays the rest.
@@ -86,7 +87,7 @@ class LogSource:
                     elif item.kind == RecordKind.TRUNCATE and track.taken_back is not None:
                         # Files end here, so that each is wholly from before the truncation or from after it.
                         yield from page.take()
-                        yield _truncation(mapping.source, item.body)
+                        yield _truncation(mapping.source, track.schema, item.body)
                         yield Mark((item.position,))
                         return
                 if (track.row, track.position.events) >= (end.row, end.events):
@@ -131,7 +132,11 @@ class _Page:
         self._is_deleted, self._bytes = bytearray(), 0
 
 
-def _truncation(source: str, body: dict[str, Any]) -> Notice:
-    time = body.get("from_time")
-    start = f"row {body.get('from_row')}" if time is None else format_timestamp(time)
-    return Notice(f"{source} was truncated from {start} on, which withdraws changes that earlier files may hold")
+def _truncation(source: str, schema: Schema | None, body: dict[str, Any]) -> Notice:
+    if (time := body.get("from_time")) is None:
+        what = f"its changes from row {body['from_row']} on"
+    elif schema is None or schema.key or schema.time is None:
+        what = f"the changes that it stored from {format_timestamp(time)} on"
+    else:
+        what = f"its rows with a {schema.time} from {format_timestamp(time)} on"
+    return Notice(f"{source} was truncated, which withdraws {what}; earlier files may hold some of those")

@@ -15,7 +15,8 @@ from tickplant.project.spool.subscriptions import Subscription
 
 _MOST_RELATIONS = 500_000
 _MOST_CELLS = 16_000_000
-_MOST_INTEREST_ITEMS = 2_000_000
+# Of the relations' names and the interests.
+_MOST_BYTES = 64 << 20
 _UNWANTED = (-1, -1)
 
 # A column or None for all, and the days of the low and the high band.
@@ -42,7 +43,7 @@ class Router:
     def slots(self, relations: pa.DictionaryArray) -> Any:
         """For a page of facts. They are good until the next call."""
         names = relations.dictionary.to_pylist()
-        if self._interest_items > _MOST_INTEREST_ITEMS:
+        if self._bytes > _MOST_BYTES:
             self._forget()
         slots = np.fromiter(map(self._slots.get, names, repeat(-1)), np.int32, len(names))
         if len(self._slots) + np.count_nonzero(slots < 0) > self._most:
@@ -79,10 +80,11 @@ class Router:
         self._interest_of = np.zeros((len(self.subscriptions), self._most), np.int32)
         self._interests: list[dict[str | None, tuple[int, int]]] = [{}]
         self._interest_numbers: dict[frozenset[Want], int] = {}
-        self._interest_items = 0
+        self._bytes = 0
 
     def _learn(self, relation: str) -> int:
         slot = self._slots[relation] = len(self._slots)
+        self._bytes += len(relation)
         wants: dict[int, list[Want]] = {}
         for subscriber, want in self._matcher.tags(relation):
             wants.setdefault(subscriber, []).append(want)
@@ -98,7 +100,7 @@ class Router:
         widest: dict[str | None, tuple[int, int]] = {}
         for column, low, high in wants:
             widest[column] = _wider(widest.get(column, _UNWANTED), (low, high))
-        self._interest_items += len(wants) + 8
+        self._bytes += 150 * len(wants) + 500
         self._interests.append(widest)
         return self._interest_numbers.setdefault(wants, len(self._interests) - 1)
 

@@ -20,6 +20,8 @@ _SEPARATORS = ",;\t"
 _HINT = re.compile(r'"?sep=.?"?', re.IGNORECASE)
 _REMARK = re.compile(r"\s+#(?:\s.*)?$")
 _DAYS = re.compile(r"\+?0*([0-9]+?)(?:[.,]0{1,2})?")
+# A group may have many thousands of these, and they need none of the care that other lines do.
+_USUAL_WISH = re.compile(r"([\w.:]+), ?(?:(\w+)|\[\[all\]\])")
 _CFG_HEADER = re.compile(r"groups?\b[^,]*,low[^,]*,high[^,]*", re.IGNORECASE)
 _GROUP_HEADER = re.compile("relation,column", re.IGNORECASE)
 
@@ -121,6 +123,8 @@ def _bands(line: str) -> Bands:
 
 
 def _wish(line: str) -> Wish:
+    if usual := _USUAL_WISH.fullmatch(line):
+        return Wish(*usual.groups())
     for *parts, column in _readings(line):
         is_quoted = line.endswith('"')
         if not (parts and parts[0] and column) or (not is_quoted and any(each in column for each in _SEPARATORS)):

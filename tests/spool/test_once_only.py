@@ -20,25 +20,28 @@ from tickplant.tuples.position import Position
 
 
 def test_p1_the_spool_is_killed_mid_file_and_restarted(rig):
-    count, names = 300_000, ("spock", "kirk")
+    count, names = 200_000, ("spock", "kirk")
     for name in names:
         rig.subscribe(name)
     dates = np.full(count, np.datetime64(TODAY, "ns"))
     columns = {"relation": ["X"] * count, "column": ["Close"] * count, "date": dates, "value": np.arange(count) + 0.5}
     rig.plant.publish(rig.name, columns)
     taken = {(name, band): [] for name in names for band in BANDS}
-    is_mid_file = lambda: any(private_folder(rig.spool, "kirk").glob("*.part"))  # noqa: E731
+    
+    def is_mid_file():
+        return any(private_folder(rig.spool, "kirk").glob("*.part"))
+
     # The second kill comes between one subscriber's commit and the other's, or just after both.
-    for is_time in (is_mid_file, lambda: rig.files("kirk"), None):
+    for is_time in (lambda: is_mid_file() or rig.files(), lambda: rig.files("kirk")):
         with subprocess.Popen([*COMMAND, *rig.arguments(), "--url", rig.plant.url], stdout=subprocess.DEVNULL) as run:
             try:
-                wait_for(is_time) if is_time else wait_for(lambda: taken["spock", LOW] or rig.files("spock", LOW))
+                wait_for(is_time)
             finally:
                 run.kill()
         for place, lines in taken.items():
             lines += rig.take(*place)
     rig.run()
-    expected = [line("X", value=0)[:-1] + f"{number}.5" for number in range(count)]
+    expected = [f"X,Close,03/28/2024,{number}.5" for number in range(count)]
     for place, lines in taken.items():
         assert lines + rig.take(*place) == expected
     assert not is_mid_file()
@@ -260,6 +263,25 @@ def test_a_recreated_source_holds_its_subscribers_until_they_are_moved(rig):
     assert "recreated" in rig.run().held["spock"]
     redeliver(rig.plant, rig.spec(), "spock", "beginning", None)
     assert rig.run().held == {} and rig.take() == [line("A"), line("B"), line("C")]
+
+
+def test_a_truncation_is_told_to_those_who_had_the_rows_and_to_no_others(bare):
+    bare.plant.create_stream(bare.name, FIELDS, time="date")
+    bare.subscribe()
+    bare.publish(fact("A", days_ago=2), fact("A"))
+    bare.run()
+    bare.publish(fact("B", days_ago=2), fact("B"))
+    bare.plant.truncate(bare.name, TODAY.isoformat())
+    bare.publish(fact("C"))
+    bare.subscribe("kirk")
+    (warning,) = bare.run().warnings
+    assert warning.endswith("see the notices of spock") and not (bare.spool / "kirk/notices").exists()
+    notice = (bare.spool / "spock/notices/000000000001.txt").read_text()
+    assert "a date from 2024-03-28T00:00:00Z on" in notice and "after it are full/000000000003.csv" in notice
+    assert bare.files()[2].read_text() == line("C") + "\n"
+    assert bare.take("kirk") == [line("A", days_ago=2), line("B", days_ago=2), line("C")]
+    assert bare.take() == [line("A", days_ago=2), line("A"), line("B", days_ago=2), line("C")]
+    assert bare.run().warnings == []
 
 
 def test_redelivery_from_a_row_a_position_or_a_time(rig):

@@ -103,6 +103,16 @@ def test_a_derived_table_gives_each_subscriber_the_difference_from_what_it_had(b
     assert "recreated" in bare.run().held["spock"] and bare.take() == []
 
 
+def test_a_field_that_is_widened_and_a_class_with_no_facts(bare):
+    bare.plant.create_stream(bare.name, [*FIELDS[:3], "value int"])
+    bare.subscribe()
+    bare.publish(fact("A", value=1))
+    bare.plant.alter_stream(bare.name, widen=["value long"], add_classes={"News": ["relation string", "text string"]})
+    bare.publish({"_class": "News", "relation": "A", "text": "up"}, key("A") | {"_class": bare.name, "value": 2**40})
+    assert bare.run().warnings == []
+    assert bare.take() == [line("A", value=1), line("A", value=2**40)]
+
+
 def test_bars_that_age_out_of_a_table_are_not_deleted(bare):
     bare.plant.create_stream("Trades", ["time timestamp", "symbol string", "price double"], time="time")
     query = "SELECT symbol, time_bucket(days(1), time) AS day, max(price) AS High FROM Trades GROUP BY symbol, day"
