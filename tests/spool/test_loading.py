@@ -42,6 +42,13 @@ def test_the_loaders_csv_needs_no_options_however_it_was_saved(tmp_path, text):
     assert read(tmp_path, text) == FACTS
 
 
+def test_a_guess_at_the_order_of_day_and_month_is_announced(tmp_path, caplog):
+    read(tmp_path, "A,x,01/13/2024,1\n")
+    assert not caplog.text
+    read(tmp_path, CLEAN)
+    assert "month first" in caplog.text
+
+
 def test_a_zone_moves_times_and_not_days(tmp_path):
     assert [row[2] for row in read(tmp_path, CLEAN, tz="Asia/Tokyo")] == [
         "2024-02-01T00:00:00Z",

@@ -27,7 +27,7 @@ def test_p1_the_spool_is_killed_mid_file_and_restarted(rig):
     columns = {"relation": ["X"] * count, "column": ["Close"] * count, "date": dates, "value": np.arange(count) + 0.5}
     rig.plant.publish(rig.name, columns)
     taken = {(name, band): [] for name in names for band in BANDS}
-    
+
     def is_mid_file():
         return any(private_folder(rig.spool, "kirk").glob("*.part"))
 

@@ -48,7 +48,7 @@ def test_a_nodes_spool_runs_on_and_shows_its_trouble(rig):
     rig.subscribe()
     wait_for(lambda: taken.extend(rig.take()) or len(taken) > 1)
     assert taken == [line("A"), line("B")]
-    wait_for(lambda: status_of(plant, "spool/Out")["error"] is None)
+    wait_for(lambda: "G:1" not in (status_of(plant, "spool/Out")["error"] or ""))
 
     assert [each["interval"] for each in plant.spools()] == [0.02]
     with pytest.raises(tickplant.DefinitionError, match="spool/Out is writing to"):
@@ -64,7 +64,9 @@ def test_a_scheduled_spool_waits_for_its_time_or_for_a_call(rig):
     rig.publish(fact("A", days_ago=99))
     rig.plant.create_spool("Out", cron="0 0 29 2 *", **rig.settings)
     assert rig.plant.preview_spool("Out")[0]["examples"] == "A" and rig.files() == []
-    assert rig.plant.run_spool("Out") == [{"subscriber": "spock", "band": "full", "file": "000000000001.csv", "lines": 1}]
+    assert rig.plant.run_spool("Out") == [
+        {"subscriber": "spock", "band": "full", "file": "000000000001.csv", "lines": 1}
+    ]
     rig.plant.redeliver("Out", "spock", from_time="2001-01-01")
     with pytest.raises(tickplant.NotFoundError, match="did you mean 'spock'"):
         rig.plant.redeliver("Out", "spok", 0)

@@ -3,6 +3,7 @@
 It has no header, its rows differ in width, and it has comments, so the reader of ordinary CSV does not serve.
 """
 
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -31,6 +32,8 @@ _SPLIT_NUMBER = re.compile(r"[-+]?[\d.]+,[\d.]+")
 _HEAD_ROWS = 10
 _LONGEST_RECORD = 1 << 20
 
+log = logging.getLogger(__name__)
+
 Record = tuple[int, list[str]]
 
 
@@ -46,6 +49,8 @@ class LoaderFile:
         given = [name.lower() for name in settings.columns]
         fields = set() if target is None else {field.name.lower() for field in target.fields}
         if (given and given not in (_NAMES, _NAMES[:4])) or (target and not fields >= set(_NAMES[:4])):
+            return None
+        if not {name.lower() for name in (*settings.key, *settings.time, *settings.types)} <= {*_NAMES, *fields}:
             return None
         is_expected = bool(given or target)
         for separator in ",;\t":
@@ -89,6 +94,10 @@ class LoaderFile:
     def interpret(self, sheet: Sheet, settings: Settings, target: Target | None) -> Settings:
         """Makes the sheet's dates plain, and returns the settings that its form implies. Raises Misfit."""
         if settings.time_format is None:
+            if target is None and not settings.columns and not sheet.columns[2].first(r"\d\d?/(?:1[3-9]|[23]\d)/.*"):
+                log.warning(
+                    "%s is read as MIM's loader CSV, month first; if it is not, pass --columns", self._source.name
+                )
             sheet.columns[2] = sheet.columns[2].map(lambda texts: _year_first(texts, settings.zone is not None))
         if target is not None:
             if self.deletions is not None and not target.key:
