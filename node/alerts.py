@@ -18,7 +18,7 @@ from tickplant.project.alerts.tables import ALERT_TABLES, ALERTS, DELIVERIES
 from tickplant.project.alerts.templates import BoundQuery, Values, check_template
 from tickplant.project.specs import TableSpec, blaming
 from tickplant.query.derived import DerivedEngine
-from tickplant.query.layout import Layout
+from tickplant.query.layout import Layout, Relation
 from tickplant.query.parsed import pack
 from tickplant.query.planner import is_grouped
 from tickplant.query.recipe import Recipe
@@ -74,7 +74,7 @@ class Alerts:
         if query is not None and settings["cron"] is None:
             rule |= _following(query, layout, inputs)
             # Which rows are events may change without losing the rule's place in their stream.
-            basis += [rule["inputs"][0][1]] if rule["only_enter"] else [query, rule["inputs"], rule["table"]]
+            basis += [rule["inputs"][0][1]] if rule["only_enter"] else _basis_of_state(query, rule, layout, inputs)
         actions = [_as_delivered(each, columns, inputs) for each in settings["actions"]]
         rule |= {"settings": settings | {"actions": actions}, "basis": hashlib.sha256(msgpack.packb(basis)).hexdigest()}
         alerting = _part_for(actions, inputs.contents.alerting)
@@ -124,6 +124,18 @@ def _following(query: str, layout: Layout, inputs: Inputs) -> dict[str, Any]:
         "only_enter": table is None and only_enter(Recipe(query, relations)),
         "takes_history": select.source.name in inputs.contents.tables,
     }
+
+
+def _basis_of_state(query: str, rule: dict[str, Any], result: Layout, inputs: Inputs) -> list[Any]:
+    """A rule that holds a copy of a table goes on through a change of fields, unless that changes what it means."""
+    _, identity, wire = rule["inputs"][0]
+    source = Relation.from_wire(wire)
+    if len(rule["inputs"]) > 1 or not source.is_stream or (rule["table"] is None and source.is_append_only):
+        return [query, rule["inputs"], rule["table"]]
+    # A new field takes the place of an alias of its name.
+    aliases = {item.name for item in inputs.parse(query).items if item.has_alias}
+    hidden = sorted(aliases & {field.name for field in source.layout.fields})
+    return [query, identity, rule["table"], list(map(str, result.key_fields)), hidden]
 
 
 def _key_names(select: Select, result: Layout, source: Layout) -> list[str]:

@@ -30,7 +30,7 @@ def reshape_saved(
     if "ends" in note:
         rows: Iterable[Piece] = pieces[:-1]
         if changed:
-            rows = _reshape_rows(rows, changed[0], relations[0].layout)
+            rows = _reshape_rows(rows, changed[0], relations[0])
         if relations[0].is_append_only and note["newest"] is not None:
             rows = _netted(rows, relations[0].layout)
         return [*rows, pieces[-1]._replace(rows=msgpack.packb(note))]
@@ -43,7 +43,8 @@ def reshape_saved(
         # An exact sum does not record its unit, so one of the old type would pass for one of the new.
         if "groups 0" in batches and (widened := [each for each in saved if each not in relations[at].layout.fields]):
             raise DamageError(f"the table's base holds groups that were added up from {widened[0]}; put that type back")
-        batches[f"input {at}"] = Shape(saved).convert(batches[f"input {at}"], relations[at].layout.fields)
+        shape = Shape(saved, relations[at].first_class)
+        batches[f"input {at}"] = shape.convert(batches[f"input {at}"], relations[at].layout.fields)
     return list(to_pieces(batches, note, pieces[-1].position))
 
 
@@ -56,9 +57,9 @@ def _netted(pieces: Iterable[Piece], layout: Layout) -> Iterator[Piece]:
     return (Piece(0, piece.position, b"", page) for _, page, _ in cut(None, store.rows().batch()))
 
 
-def _reshape_rows(pieces: Iterable[Piece], saved: tuple[Field, ...], layout: Layout) -> Iterator[Piece]:
-    by_name = {field.name: field for field in saved}
-    keys, rows = Shape(tuple(by_name[field.name] for field in layout.key_fields)), Shape(saved)
+def _reshape_rows(pieces: Iterable[Piece], saved: tuple[Field, ...], relation: Relation) -> Iterator[Piece]:
+    layout, by_name = relation.layout, {field.name: field for field in saved}
+    keys, rows = Shape(tuple(by_name[field.name] for field in layout.key_fields)), Shape(saved, relation.first_class)
     for piece in pieces:
         deleted = keys.decode(piece.deleted, layout.key_fields) if piece.deleted else None
         flags = piece.flags

@@ -10,6 +10,7 @@ from tickplant.client.answers import item_to_piece
 from tickplant.query.changes import COMPLETE, Piece, Place
 from tickplant.query.compiling import new_engine
 from tickplant.query.plain import PlainEngine
+from tickplant.query.reshaping import reshape_saved
 from tickplant.query.watching import DerivedWatch, Mark, Sieve, TableWatch, Watch
 from tickplant.transport.follower import Follower
 from tickplant.transport.link import Link
@@ -169,7 +170,10 @@ class StateTrigger(_Following):
 
     def _resume(self, saved: Saved) -> None:
         watch, cursor = self._watch, self._ledger.cursor
-        watch.restore(saved.pieces, saved.more)
+        pieces, relations = saved.pieces, list(self._recipe.relations)
+        if isinstance(watch, TableWatch):  # Its stream may have gained fields since.
+            pieces = reshape_saved(list(pieces), relations, {0: relations[0].layout.fields[:-1]})
+        watch.restore(pieces, saved.more)
         watch.row, self.has_begun = saved.mark[0], True
         self._transitions.resume_at(max(saved.mark, cursor.mark or saved.mark))
         watch.advance(saved.mark[1])
