@@ -85,16 +85,13 @@ class _DecodedOnce(Shape):
     """For the runs of one record, of which there may be as many as half its rows."""
 
     def __init__(self, shape: Shape) -> None:
-        self.fields, self._shape = shape.fields, shape
+        super().__init__(shape.fields, shape.class_name)
         self._decoded: tuple[tuple[Field, ...], list[Column]] | None = None
 
     def decode(self, batch: bytes | memoryview, wanted: tuple[Field, ...]) -> list[Column]:
         if self._decoded is None or self._decoded[0] != wanted:
-            self._decoded = wanted, self._shape.decode(batch, wanted)
+            self._decoded = wanted, super().decode(batch, wanted)
         return self._decoded[1]
-
-    def convert(self, columns: list[Column], wanted: tuple[Field, ...]) -> list[Column]:
-        return self._shape.convert(columns, wanted)
 
 
 class Track:

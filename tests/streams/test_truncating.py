@@ -7,6 +7,7 @@ import pytest
 import tickplant
 from tests.helpers import COMMAND, cli, wait_for
 from tests.streams.streams import numbers, take
+from tests.test_docs import blocks
 from tickplant.client.track import TruncatedError
 
 
@@ -72,3 +73,20 @@ def test_a_simulation_plays_the_rows_that_are_left(ticks):
     played = cli("simulate", "--stream", "Ticks", "--into", "Copy", "--flat-out", url=ticks.url, timeout=60)
     assert played.returncode == 0, played.stderr
     assert numbers(ticks.read("Copy")) == [0, 2, 3]
+
+
+def test_each_class_is_cut_and_sieved_by_its_own_columns(plant):
+    classes = {"Trade": "n long, s string, time timestamp", "Bar": "time timestamp, until timestamp, s string, n long"}
+    plant.create_stream("Mixed", classes=classes, time="time", symbol="s")
+    trades = [{"_class": "Trade", "n": n, "s": "AB"[n % 2], "time": time} for n, time in enumerate([1, 9, 2, 3])]
+    bars = [{"_class": "Bar", "n": n, "s": "A", "time": time, "until": 9} for n, time in enumerate([1, 9, 2], 4)]
+    plant.publish("Mixed", trades + bars)
+    plant.truncate("Mixed", 5)
+    assert numbers(plant.read("Mixed")) == [0, 2, 3, 4, 6]
+    found = plant.read("Mixed", from_time=2, symbols="A")
+    assert [(row["n"], row["_class"]) for row in found] == [(2, "Trade"), (6, "Bar")]
+
+
+def test_the_manuals_example(plant):
+    exec("".join(blocks("docs/truncation.md", "python")), {"plant": plant})
+    assert len(plant.read("Trades")) == 1

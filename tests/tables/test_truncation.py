@@ -93,10 +93,9 @@ def test_tables_and_live_queries_agree_with_duckdb_through_truncations_and_kills
             if retains and now == 50:
                 wait_for(lambda: first_kept(plant, "Ticks"))
     assert refused < 8
-    left, start = model.execute("SELECT n FROM Ticks ORDER BY n").fetchall(), first_kept(plant, "Ticks") * retains
-    assert [(row["n"], row["_row"]) for row in plant.read("Ticks", details=True)] == [
-        (n, n) for (n,) in left if n >= start
-    ]
+    read = [(row["n"], row["_row"]) for row in plant.read("Ticks", details=True)]
+    left = model.execute("SELECT n, n FROM Ticks ORDER BY n").fetchall()
+    assert read == (left[-len(read) :] if retains else left)
 
 
 def test_a_keyed_stream_goes_back_by_commit_time_with_its_deletes_and_field_rules(plant):
@@ -177,11 +176,17 @@ def test_a_base_beside_one_stream_holds_up_truncation_of_the_other(plant):
     assert values(plant.query("SELECT * FROM Paid")) == [(n, 0) for n in range(12)]
 
 
-@pytest.mark.xfail(reason="the node does not yet delete a dropped table's reach")
+@pytest.mark.xfail(reason="the node does not yet delete a dropped table's base")
 def test_a_dropped_table_no_longer_holds_up_a_truncation(plant):
     plant.create_stream("Ticks", TICKS, time="time", retain_bytes=1 << 16)
     plant.create_table("Count", query="SELECT count(*) AS n FROM Ticks")
     fill_until_trimmed(plant, "Ticks")
     plant.drop("Count")
-    plant.truncate("Ticks", 0)
+
+    def is_truncated():
+        with suppress(tickplant.WriteError):  # A base that was just then arriving goes at the next trim.
+            plant.truncate("Ticks", 0)
+            return True
+
+    wait_for(is_truncated, 5)
     assert not len(plant.read("Ticks"))

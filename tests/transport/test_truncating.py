@@ -7,7 +7,7 @@ import pytest
 
 from tests.storage.logs import FIELDS, SCHEMA, entry
 from tests.transport.network import Stream
-from tickplant import WriteError
+from tickplant import PositionError, WriteError
 from tickplant.client.track import Event, Rows, Track
 from tickplant.storage import segment, truncating
 from tickplant.storage.log import Entry
@@ -137,3 +137,20 @@ def test_only_truncations_that_remove_rows_count_towards_the_limit(stream, monke
         truncate(stream, from_time=time)
     with pytest.raises(WriteError, match="truncated 2 times"):
         truncate(stream, from_time=1)
+
+
+def test_a_base_that_a_truncation_overtakes_is_not_kept_and_one_that_is_kept_binds(stream):
+    write(stream, [1, 900])
+    overtaken = stream.log.state.end
+    truncate(stream, from_time=800)
+    with pytest.raises(PositionError, match="truncated while"):
+        stream.log.note_base("abc", "table/T", overtaken, 0)
+    position = stream.log.state.end
+    write(stream, [2, 3])
+    truncate(stream, from_time=3)
+    stream.log.note_base("abc", "table/T", position, 0)
+    for request in ({"from_time": 1}, {"from_row": 0}):
+        with pytest.raises(WriteError, match="base snapshot of table/T"):
+            stream.log.truncation(request)
+    truncate(stream, from_time=2)
+    assert [as_dict(each) for each in take_all(stream, follow(stream)[0]) if isinstance(each, Rows)] == [{0: 1}]
