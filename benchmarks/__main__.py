@@ -15,6 +15,9 @@ from benchmarks import (
     page,
     perspective_peer,
     projects,
+    replay,
+    replication,
+    spool,
     supervision,
     websocket,
 )
@@ -84,6 +87,9 @@ BENCHMARKS: dict[str, Callable[[int, float], None]] = {
     "websocket": websocket.run,
     "fix": fix.run,
     "page": page.run,
+    "replication": replication.run,
+    "replay": replay.run,
+    "spool": spool.run,
     "long-run": long_run.run,
 }
 

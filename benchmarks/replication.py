@@ -1,5 +1,112 @@
-"""Replication."""
+"""How fast a pair catches up, beside the log's own write rate and a NATS mirror, and what 100 pairs weigh."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import cycle, islice
+from statistics import median
+
+import psutil
+
+import tickplant
+from benchmarks import nats_peer
+from benchmarks.workload import FIELDS, W
+from tickplant.client.wire import Wire
+from tickplant.storage.record import RecordKind
+from tickplant.transport.producer import Batch, Producer
+from tickplant.tuples.encoding import encode
+from tickplant.tuples.inputs import to_pieces
+from tickplant.tuples.types import parse_fields
+
+# By batch size, how many batches.
+_BATCHES = {1: 100_000, 100: 60_000, 10_000: 2000}
+_PAIRS = 100
+_IN_FLIGHT, _IN_FLIGHT_BYTES = 256, 8 << 20
+
+
+@contextmanager
+def _sites() -> Iterator[tuple[tickplant.Plant, tickplant.Plant]]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        tickplant.start(data=f"{folder}/a") as there,
+        tickplant.start(data=f"{folder}/b") as here,
+    ):
+        yield there, here
+
+
+def _encoded(size: int, count: int) -> list[bytes]:
+    quotes, fields = W.quotes(20 * size).drop_columns("k").slice(W.keys), parse_fields(FIELDS)
+    distinct = [encode(next(iter(to_pieces(quotes.slice(at, size), fields, ())))) for at in range(0, 20 * size, size)]
+    return list(islice(cycle(distinct), count))
+
+
+def _write(plant: tickplant.Plant, batches: list[bytes], size: int) -> float:
+    """The log at its best: the batches are already encoded, and as many are in flight as a writer allows."""
+    plant.create_stream("Quotes", FIELDS, time="time", symbol="symbol")
+    wire, producer = Wire(plant.url, "stream/Quotes"), Producer()
+    wire.link.begin(producer, 10)
+    wire.wait_for(lambda: producer.schema)
+    began = time.perf_counter()
+    for batch in batches:
+        while len(producer.unacknowledged) >= _IN_FLIGHT or producer.unacknowledged_bytes >= _IN_FLIGHT_BYTES:
+            wire.reactor.turn()
+        producer.submit(Batch(RecordKind.UPSERT.value, 0, size, batch))
+    wire.wait_for(lambda: not producer.unacknowledged or None)
+    seconds = time.perf_counter() - began
+    wire.close()
+    return seconds
+
+
+def _catch_up(there: tickplant.Plant, here: tickplant.Plant, rows: int, fsync: bool) -> float:
+    """From the call, so that starting the pair's process counts."""
+    here.create_stream("Quotes", FIELDS, time="time", symbol="symbol", fsync=fsync)
+    began = time.perf_counter()
+    name = here.replicate(source_url=there.url, source_stream="Quotes")
+    while here.replications()[0]["position"] < rows:
+        time.sleep(0.01)
+    seconds = time.perf_counter() - began
+    found = here.verify(name)
+    assert found.equal and found.rows == rows
+    here.drop(name)
+    here.drop("Quotes")
+    return seconds
+
+
+def _many_pairs(there: tickplant.Plant, here: tickplant.Plant, count: int) -> float:
+    """Megabytes in all the processes of both nodes, once each pair has copied its rows."""
+    quotes = W.quotes(0).drop_columns("k")
+    for number in range(count):
+        there.create_stream(f"S{number}", FIELDS, time="time", symbol="symbol")
+    name = here.replicate(source_url=there.url, replicate_all_streams=True)
+    for number in range(count):
+        there.publish(f"S{number}", quotes)
+    assert here.verify(name).rows == count * len(quotes)
+    assert [each["state"] for each in here.replications()] == ["running"] * count
+    return (
+        sum(each.memory_full_info().pss for each in psutil.Process().children(recursive=True) if each.is_running())
+        / 1e6
+    )
 
 
 def run(rounds: int, share: float) -> None:
-    raise NotImplementedError
+    def verdict(ratio: float, target: float) -> str:
+        return f"{ratio:5.2f}x {'met' if ratio >= target else 'MISSED':6}"
+
+    print(
+        "Catching up, in rows a second. Targets: half the log's durable rate; and NATS's, with no fsync on either side."
+    )
+    print(f"{'batch':>6} {'log':>12} {'pair':>12} {'':13} {'no fsync':>12} {'NATS':>12} {'':13} {'one server':>12}")
+    with _sites() as (there, here):
+        for size, count in _BATCHES.items() if share == 1 else [(100, 100)]:
+            batches, taken = _encoded(size, count), []
+            for _ in range(rounds):
+                written = _write(there, batches, size)
+                copied = [_catch_up(there, here, size * count, fsync) for fsync in (True, False)]
+                there.drop("Quotes")
+                taken.append((written, *copied, *nats_peer.measure(batches)))
+            log, pair, unsynced, peer, near = (size * count / median(each) for each in zip(*taken, strict=True))
+            print(f"{size:6,} {log:12,.0f} {pair:12,.0f} {verdict(pair / log, 0.5)}", end=" ")
+            print(f"{unsynced:12,.0f} {peer:12,.0f} {verdict(unsynced / peer, 1)} {near:12,.0f}", flush=True)
+        size = _many_pairs(there, here, pairs := _PAIRS if share == 1 else 2)
+    print(f"{pairs} pairs and both nodes, target under 3,000 MB: {size:,.0f} MB {'met' if size < 3000 else 'MISSED'}")

@@ -158,7 +158,8 @@ def test_a_project_logs_in_to_a_site_that_has_users(here, tmp_path, monkeypatch)
 
 def test_check_names_the_line(tmp_path):
     (tmp_path / "tickplant.conf").write_text(
-        "replications.x {\n source-stream = A, target-stream = B\n reload-mode = sometimes\n compatible-with-4.3 = true\n}"
+        "replications.x {\n source-stream = A, target-stream = B\n"
+        " reload-mode = sometimes\n compatible-with-4.3 = true\n}"
     )
     said = (ran := cli("check", tmp_path)).stdout + ran.stderr
     assert ran.returncode == 1 and ":3" in said and "no reload-mode 'sometimes'" in said and "wire protocol" in said
