@@ -62,6 +62,7 @@ def test_a_zone_moves_times_and_not_days(tmp_path):
         ("NG, Close, 13/01/2024, 1", "month first"),
         ("NG, Close, 02/30/2024, 1", "not a time"),
         ("NG, Close, 01/03/2024, abc", "not a number"),
+        (", Close, 01/03/2024, 1", "no relation"),
         ("NG, Close", "2 values"),
         ("NG, Close, 01/03/2024", "3 values"),
         ("NG, Close, 01/03/2024, 1,234.5", "quotes"),

@@ -52,7 +52,7 @@ class LoaderFile:
             return None
         if not {name.lower() for name in (*settings.key, *settings.time, *settings.types)} <= {*_NAMES, *fields}:
             return None
-        is_expected = bool(given or target)
+        is_expected = bool(given or target or source.is_from_a_spool)
         for separator in ",;\t":
             try:
                 for line, cells in islice(LoaderFile(source, separator, 1)._records(), _HEAD_ROWS):
@@ -125,8 +125,11 @@ class LoaderFile:
                 while len(cells) > 4 and not cells[-1]:
                     cells.pop()
                 # A spreadsheet puts quotes round a comment that has a separator in it.
-                if any(cells) and not (cells[0].startswith("#") and not any(cells[2:])):
-                    yield number, cells
+                if not any(cells) or (cells[0].startswith("#") and not any(cells[2:])):
+                    continue
+                if any(cells[2:]) and not (cells[0] and cells[1]) and '""' not in line:
+                    raise self._fault(number, "it has no relation, or no column; correct it")
+                yield number, cells
 
     def _place(self, row: int) -> str:
         return f"line {next(islice(self._records(), row, None))[0]}"

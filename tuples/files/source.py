@@ -48,7 +48,8 @@ class Source:
         self._stamp = self._size_and_time()
         with self.open("rb") as file:
             self.digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-        if re.fullmatch(r"\d{12}\.csv", name := Path(path).name):
+        self.is_from_a_spool = bool(re.fullmatch(r"\d{12}\.csv", name := Path(path).name))
+        if self.is_from_a_spool:
             # A spool's files may be alike, as when a value goes back to an earlier one, and each must be loaded.
             self.digest = hashlib.sha256(f"{name}{self.digest}".encode()).hexdigest()
         if encoding is not None and not self.is_parquet:
