@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import msgpack
 
 from tickplant.storage.cuts import Cut, Cuts, Truncation
-from tickplant.storage.record import FIRST_EVENT_KIND, Header, RecordKind, record_parts
+from tickplant.storage.record import FIRST_EVENT_KIND, NO_TIMES, Header, RecordKind, record_parts
+from tickplant.storage.runs import leading_run
 from tickplant.transport.follower import Follower
 from tickplant.transport.frames import Body
 from tickplant.tuples.column import Column
@@ -81,6 +82,16 @@ class Event(NamedTuple):
     meta: memoryview
 
 
+class Run(NamedTuple):
+    """Consecutive records of rows, whole and as they are stored."""
+
+    records: memoryview
+    record_count: int
+    rows: int
+    end_row: int
+    commit_time: int
+
+
 class _DecodedOnce(Shape):
     """For the runs of one record, of which there may be as many as half its rows."""
 
@@ -128,6 +139,19 @@ class Track:
 
     def take_with_events(self) -> list[Rows | Event] | None:
         return self._take(with_events=True)
+
+    def take_run(self, max_bytes: int) -> Run | None:
+        """For one who passes records on unread: those that lead the next message, unless a truncation cuts them."""
+        items = self.follower.items
+        if not items or items[0][0][0] != "data" or self._is_sieved:
+            return None
+        records, cut = memoryview(items[0][1]), self._cut or Cut()
+        size, count, end, commit_time = leading_run(records[:max_bytes], self.row, min(cut.time, NO_TIMES[0]), cut.row)
+        if not count:
+            return None
+        run, self.row = Run(records[:size], count, end - self.row, end, commit_time), end
+        self.follower.take_part(size)
+        return run
 
     def _take(self, with_events: bool) -> list[Any] | None:
         if (item := self.follower.take()) is None:

@@ -71,7 +71,9 @@ class Catalogue(Contents):
         kind, name = Path(dropped).parts[-2:]
         path = self._folder / kind / name
         if name.endswith(".reach"):
-            (self._folder / "streams" / kind / name).unlink(missing_ok=True)
+            # The base first, since one with no reach would hold up every truncation.
+            for each in (Path(name).with_suffix(".base"), name):
+                (self._folder / "streams" / kind / each).unlink(missing_ok=True)
         elif kind in ("streams", "jobs") and name != ".." and path.is_dir():
             shutil.rmtree(path, ignore_errors=True)
         elif kind in ("tables", "jobs"):

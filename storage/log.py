@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
-from zlib import crc32
 
 import msgpack
+from zlib_ng.zlib_ng import crc32
 
 from tickplant.storage.files import NO_ROOM, damage, lock_folder, make_folder, sync_data, sync_folder, too_new
 from tickplant.storage.reaches import NO_REACH, write_reach
@@ -23,6 +23,7 @@ from tickplant.storage.record import (
     RecordKind,
     pack_header,
 )
+from tickplant.storage.runs import restamp
 from tickplant.storage.segment import BadRecordError, Segment, segment_path
 from tickplant.storage.state import LogState, new_identity
 from tickplant.storage.truncating import Survey
@@ -44,6 +45,8 @@ class Entry(NamedTuple):
     class_index: int = 0
     rows: int = 0
     times: tuple[int, int] = NO_TIMES
+    # If any, the payload is this many checked records of another log, and the rest is as for the last of them.
+    records: int = 0
 
 
 class Commit(NamedTuple):
@@ -243,19 +246,25 @@ class Log:
     def _write(self, entries: Sequence[Entry], now_ns: int, sync: bool) -> None:
         segment, state = self.segments[-1], self.state
         row, events, commit_time = state.next_row, len(state.history), max(now_ns, state.commit_time)
-        headers, parts = [], []
-        for kind, payload, meta, class_index, rows, times in entries:
-            packed = b"" if meta is None else msgpack.packb(meta)
-            events += kind >= FIRST_EVENT_KIND
-            sizes = crc32(payload, crc32(packed)), len(packed), len(payload)
+        headers, parts = [], list[bytes | memoryview]()
+        for kind, payload, meta, class_index, rows, times, records in entries:
+            if records:
+                place = segment.salt, row, events, commit_time, self._synced
+                parts.append(run := _restamped(payload, meta, records, *place))
+                # The index and the state take a run for one record of its size.
+                sizes = 0, 0, len(run) - HEADER_SIZE
+            else:
+                packed = b"" if meta is None else msgpack.packb(meta)
+                events += kind >= FIRST_EVENT_KIND
+                sizes = crc32(payload, crc32(packed)), len(packed), len(payload)
             headers.append(
                 header := Header(*sizes, kind, class_index, rows, events, row, commit_time, self._synced, *times)
             )
-            parts += [pack_header(header, segment.salt), packed, payload]
+            if not records:
+                parts += [pack_header(header, segment.salt), packed, payload]
             row += rows
-        records = b"".join(parts)
-        self._append(records, sync)
-        self.latest = Commit(segment.number, segment.size, records)
+        self._append(written := b"".join(parts), sync)
+        self.latest = Commit(segment.number, segment.size, written)
         for header, entry in zip(headers, entries, strict=True):
             segment.note(header, segment.size)
             segment.size += HEADER_SIZE + header.meta_size + header.payload_size
@@ -281,6 +290,14 @@ class Log:
 
     def _disk_full(self, error: OSError) -> DiskFullError:
         return DiskFullError(f"no room for {self.folder} ({error.strerror}); free some space, and write again")
+
+
+def _restamped(run: bytes | memoryview, meta: list[Any], records: int, *place: int) -> bytes:
+    """Each record gets a number and a cursor of its own, since a crash may keep only the first few."""
+    producer, last_number, cursor = meta
+    before_number = b"\x93" + msgpack.packb(producer) + b"\xcf"  # A list of three, and a number of eight bytes.
+    template = before_number + bytes(8) + msgpack.packb(cursor)
+    return restamp(run, template, len(before_number), last_number - records + 1, *place)
 
 
 def _find_segments(folder: Path) -> list[Segment]:

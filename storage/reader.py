@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from dataclasses import dataclass
-from zlib import crc32
 
 import msgpack
+from zlib_ng.zlib_ng import crc32
 
 from tickplant.storage.log import Log
 from tickplant.storage.record import FIRST_EVENT_KIND, HEADER_SIZE, NO_TIMES, Header, pack_header
+from tickplant.storage.runs import sound_rows
 from tickplant.storage.segment import BLOCK_BYTES, BadRecordError, Segment
 from tickplant.tuples.decoding import mentions
 from tickplant.tuples.errors import PositionError
@@ -54,7 +55,7 @@ class Reader:
     def position(self) -> Position:
         return Position(self._log.state.identity, self._log.state.incarnation_at(self.events), self.events, self.row)
 
-    def read(self) -> bytes:
+    def read(self) -> bytes | memoryview:
         """The next records. Each call does a bounded amount of work, so it may find none. The first record may
         begin before the start."""
         log, latest = self._log, self._log.latest
@@ -78,7 +79,10 @@ class Reader:
             return self._trimmed_event()
         if self._sieve is not None:
             self._skip_blocks(self._sieve)
-        return self._read_block() if self._offset < self._segment.size else b""
+        if self._offset >= self._segment.size:
+            return b""
+        plain = None if self._sieve is not None else self._read_plain_rows()
+        return self._read_block() if plain is None else plain
 
     def _enter(self, segment: Segment) -> None:
         self._segment, self._offset = segment, segment.first_data
@@ -106,6 +110,14 @@ class Reader:
             if block.must_be_read or not sieve.excludes_times(block.least_time, block.greatest_time):
                 break
             self._offset, self.row = following.offset, max(self.row, following.first_row)
+
+    def _read_plain_rows(self) -> bytes | memoryview | None:
+        """The usual case, in compiled code. None if the first record is of any other sort."""
+        block = self._segment.block(self._offset, BLOCK_BYTES)
+        spans, size, self.row = sound_rows(block, self._segment.salt, self.row)
+        self._offset += size
+        parts = [block[start:end] for start, end in spans]
+        return None if not size else parts[0] if len(parts) == 1 else b"".join(parts)
 
     def _read_block(self) -> bytes:
         wanted: list[memoryview] = []

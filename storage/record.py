@@ -4,7 +4,8 @@ import struct
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
-from zlib import crc32
+
+from zlib_ng.zlib_ng import crc32
 
 MAGIC = b"TPRC"
 NO_TIMES = ((1 << 63) - 1, -(1 << 63))

@@ -6,9 +6,11 @@ import errno
 import os
 import struct
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from zlib import crc32
+
+from zlib_ng.zlib_ng import crc32
 
 from tickplant.storage import framed
 from tickplant.storage.files import DAMAGE_REMEDY, damage, too_new, write_whole
@@ -95,13 +97,16 @@ class Segment:
     def index_path(self) -> Path:
         return self.path.with_suffix(".index")
 
+    def block(self, offset: int, wanted_bytes: int) -> memoryview:
+        """About that many bytes, and at least a record's. They are not verified."""
+        with self._opened(offset) as file:
+            first = checked_header(os.pread(file, HEADER_SIZE, offset), 0, self.salt)
+            size = max(wanted_bytes, HEADER_SIZE if first is None else record_size(first))
+            return memoryview(os.pread(file, min(size, self.size - offset), offset))
+
     def records(self, offset: int, wanted_bytes: int) -> Iterator[tuple[Header, memoryview]]:
         """Whole verified records from an offset: about that many bytes of them, and at least one."""
-        data = self._read(offset, min(max(wanted_bytes, HEADER_SIZE), self.size - offset))
-        first = checked_header(data, 0, self.salt)
-        if first is not None and len(data) < record_size(first) <= self.size - offset:
-            data = self._read(offset, record_size(first))
-        view, at = memoryview(data), 0
+        view, at = self.block(offset, wanted_bytes), 0
         while at == 0 or at + HEADER_SIZE <= len(view):
             header = checked_header(view, at, self.salt)
             if header is None:
@@ -183,10 +188,11 @@ class Segment:
         self.index_path.unlink(missing_ok=True)
         self.path.unlink(missing_ok=True)
 
-    def _read(self, offset: int, size: int) -> bytes:
+    @contextmanager
+    def _opened(self, offset: int) -> Iterator[int]:
         try:
             with self.path.open("rb", buffering=0) as file:
-                return os.pread(file.fileno(), size, offset)
+                yield file.fileno()
         except OSError as error:
             # One unreadable file fails the readers that need it, and not the stream with all its writers.
             if error.errno in (errno.EIO, errno.ENOENT):

@@ -60,6 +60,15 @@ class Follower:
                 self._taken_messages = self._taken_bytes = 0
         return item
 
+    def take_part(self, size: int) -> None:
+        """The start of the next item's body. The rest stays, as an item of its own."""
+        head, body = self.items[0]
+        if size < len(body):
+            self.items[0] = head, memoryview(body)[size:]
+            self._taken_bytes += size
+        else:
+            self.take()
+
     def hello(self) -> dict[str, Any]:
         return self._request() | {"credit": [CREDIT_MESSAGES, CREDIT_BYTES]}
 

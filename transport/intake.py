@@ -10,9 +10,10 @@ import msgpack
 
 from tickplant.storage.log import Entry, Log
 from tickplant.storage.record import RecordKind
+from tickplant.storage.runs import check_run
 from tickplant.storage.state import Producer, ProducerName
 from tickplant.transport.frames import Body, Clock, Head
-from tickplant.transport.guard import LOCK, PROMOTION, Guard, promoted
+from tickplant.transport.guard import LOCK, PROMOTION, Guard, is_replication, promoted
 from tickplant.transport.server import Peer, refusal
 from tickplant.tuples.controls import Tally
 from tickplant.tuples.decoding import check
@@ -34,6 +35,10 @@ LEASE_TICK_SECONDS = 0.25
 # A lock lapses after 5 s of silence, or 1 s after its holder's connection ends.
 _SILENT_TICKS, _ABSENT_TICKS = 20, 4
 _GROUP_BYTES = 4 << 20
+# At most, in a header and a meta apart from its cursor.
+_BYTES_PER_RECORD = 256
+# As it is stored. With a group before it, it must still fit a follower's message.
+MAX_RUN_BYTES = 24 << 20
 # At most: a name in UTF-8, and two numbers.
 _BYTES_PER_PUBLISHER = 4 * MAX_NAME_LENGTH + 32
 
@@ -106,10 +111,32 @@ class Intake:
         if more:
             meta.append(_checked_tally(*more, rows=rows))
             self._waiting_bytes += len(more[0]) * _BYTES_PER_PUBLISHER
-        appender.number = number
-        appender.rows += rows
-        self._waiting.append(Entry(int(kind), payload, meta, class_index, rows, (least, greatest)))
-        self._waiting_bytes += len(payload) + 256 + len(cursor or b"")
+        entry = Entry(int(kind), payload, meta, class_index, rows, (least, greatest))
+        self._queue(appender, entry, len(payload) + _BYTES_PER_RECORD + len(cursor or b""))
+
+    def stage_run(self, appender: Appender, head: Head, body: Body) -> None:
+        """A replication's, of its source's records as they are. The number and the cursor are the last one's."""
+        _, number, records, cursor = head
+        stored = records - (number - appender.number)
+        if not is_replication(appender.name) or type(stored) is not int or not 0 <= stored < records:
+            raise ProtocolError(f"expected batch {appender.number + 1}, got a run of {records} up to {number}")
+        if type(cursor) is not bytes or not 8 <= len(cursor) <= _BYTES_PER_RECORD:
+            raise ProtocolError("malformed cursor of a run")
+        self.guard.check_write(appender.name, appender.lock, False)
+        if appender.schema is not self._log.state.schema:
+            raise WriteError("the stream's schema has changed under this writer. Open a new one")
+        start, count, rows, *times = check_run(body, appender.schema.roles, stored, MAX_BATCH_BYTES)
+        size = len(body) + count * (_BYTES_PER_RECORD + len(cursor))
+        if count != records - stored or size > MAX_RUN_BYTES:
+            raise ProtocolError("a run is too large, or has other records than its head says")
+        meta = [appender.name, number, cursor]
+        self._queue(appender, Entry(RecordKind.UPSERT, body[start:], meta, 0, rows, (times[0], times[1]), count), size)
+
+    def _queue(self, appender: Appender, entry: Entry, size: int) -> None:
+        appender.number = entry.meta[1]
+        appender.rows += entry.rows
+        self._waiting.append(entry)
+        self._waiting_bytes += size
         self._owed[appender] = None
         if self._waiting_bytes >= _GROUP_BYTES:
             self.commit()
@@ -256,6 +283,8 @@ class Appender:
         try:
             if self.name == LOCK:
                 self._intake.tend_lease(head[0] == "release")
+            elif head[0] == "run":
+                self._intake.stage_run(self, head, body)
             else:
                 self._intake.stage(self, head, body)
         except Error as error:

@@ -21,6 +21,8 @@ class Batch(NamedTuple):
     # The producer's place in its own source once this batch is stored.
     cursor: bytes | None = None
     publishers: Tally | None = None
+    # If any, the payload is this many whole records of another stream. Each takes a number.
+    records: int = 0
 
 
 class Producer:
@@ -49,7 +51,7 @@ class Producer:
         self._generation, self._lock, self._on_news = generation, lock, on_news
         self._restarts: int | None = None
         self._identity: str | None = None
-        self._acknowledged = self._highest_sent = 0
+        self._acknowledged = self._highest_sent = self._submitted = 0
         # The stream's clock when it last spoke. If it has forgotten no one since then, it has not forgotten us.
         self._heard_at = 0
         self._stored_at = 0
@@ -58,7 +60,8 @@ class Producer:
     def submit(self, batch: Batch) -> None:
         self.unacknowledged.append(batch)
         self.unacknowledged_bytes += len(batch.payload)
-        self._transmit(self._acknowledged + len(self.unacknowledged), batch)
+        self._submitted += batch.records or 1
+        self._transmit(self._submitted, batch)
 
     def hello(self) -> dict[str, Any]:
         return {
@@ -86,8 +89,9 @@ class Producer:
         self.is_outdated = self.schema != current
         self._stored_at = welcome["stored_at"]
         self._acknowledge(welcome["stored"], welcome["time"])
-        for number, batch in enumerate(self.unacknowledged, self._acknowledged + 1):
-            self._transmit(number, batch)
+        number = self._acknowledged
+        for batch in self.unacknowledged:
+            self._transmit(number := number + (batch.records or 1), batch)
 
     def receive(self, head: Head, body: Body) -> None:
         _, number, self._stored_at = head
@@ -108,16 +112,19 @@ class Producer:
     def _transmit(self, number: int, batch: Batch) -> None:
         if self._send is not None:
             self._highest_sent = max(self._highest_sent, number)
-            head = ["batch", number, batch.kind, batch.class_index, batch.cursor]
+            head: Head = ["batch", number, batch.kind, batch.class_index, batch.cursor]
+            if batch.records:
+                head = ["run", number, batch.records, batch.cursor]
             self._send([*head, batch.publishers] if batch.publishers else head, batch.payload)
 
     def _acknowledge(self, number: int, stream_time: int) -> None:
         if number > self._highest_sent:
             return self.failed(WriteError("the stream acknowledged a batch that was never sent"))
         self._heard_at = stream_time
-        while self._acknowledged < number:
+        # A run that is stored in part is sent again whole.
+        while self.unacknowledged and self._acknowledged + (self.unacknowledged[0].records or 1) <= number:
             batch = self.unacknowledged.popleft()
-            self._acknowledged += 1
+            self._acknowledged += batch.records or 1
             self.rows_stored += batch.rows
             self.unacknowledged_bytes -= len(batch.payload)
             if batch.cursor is not None:

@@ -13,7 +13,7 @@ from tickplant.actors.replication.gauge import Gauge
 from tickplant.actors.replication.selection import Selection
 from tickplant.actors.replication.target import Target, holds
 from tickplant.actors.replication.translation import Route, Runs, by_record, end_of, routes
-from tickplant.client.track import Event, Track
+from tickplant.client.track import Event, Run, Track
 from tickplant.project.replication.mapping import Mapping
 from tickplant.storage.record import RecordKind
 from tickplant.transport.producer import Batch, Producer
@@ -25,13 +25,14 @@ from tickplant.tuples.times import format_timestamp
 
 _WINDOW_BYTES = 8 << 20
 _WINDOW_BATCHES = 256
+_RUN_BYTES = 2 << 20
 # How often a position is stored by itself, when no wanted row comes to carry it.
 _MARK_SECONDS = 0.2
 _UPSERT, _DELETE = int(RecordKind.UPSERT), int(RecordKind.DELETE)
 
 
-class MigratedError(Exception):
-    """A producer encodes for one schema, so the pair must connect again."""
+class TargetChangedError(Exception):
+    """It was altered, or created again. A producer is for one schema of one stream, so the pair must connect again."""
 
 
 class Copier:
@@ -54,6 +55,8 @@ class Copier:
         self._submitted = producer.cursor
         self._marked_at = 0.0
         self._routes: list[Route] = []
+        # Whether the source's records fit the target as they are.
+        self._is_mirror = False
         self._seen_row = cursor.row
         # For each batch on its way, when the source stored it.
         self._commit_times: deque[int | None] = deque()
@@ -64,6 +67,9 @@ class Copier:
         yield from self._adopt(track.schema, track)
         follower, barrier = track.follower, 0
         while not track.has_ended:
+            while self._is_mirror and (run := (yield from self._next_run(track))):
+                self._seen_row, self.cursor = run.end_row, self.cursor._replace(row=run.end_row)
+                self._submit(Batch(_UPSERT, 0, run.rows, run.records, records=run.record_count), run.commit_time)
             for item in by_record(track.take_with_events() or ()):
                 self._seen_row = track.row
                 while not self._has_room():
@@ -105,24 +111,27 @@ class Copier:
         producer = self._producer
         return len(producer.unacknowledged) < _WINDOW_BATCHES and producer.unacknowledged_bytes < _WINDOW_BYTES
 
+    def _next_run(self, track: Track) -> Steps[Run | None]:
+        while not self._has_room():
+            yield from self.wait()
+        return track.take_run(_RUN_BYTES)
+
     def _forward(self, runs: Runs) -> None:
         first, cursor = runs[0], self.cursor
         self.cursor = Cursor(cursor.incarnation, cursor.events, end_of(runs), *cursor[3:])
         if (batch := self._routes[first.class_index].translate(runs)) is not None:
-            self._submit(_DELETE if first.is_delete else _UPSERT, *batch, first.commit_time)
+            self._submit(Batch(_DELETE if first.is_delete else _UPSERT, *batch), first.commit_time)
 
-    def _submit(
-        self, kind: int, class_index: int, rows: int, payload: bytes | memoryview, commit_time: int | None
-    ) -> None:
+    def _submit(self, batch: Batch, commit_time: int | None = None) -> None:
         self._submitted = self.cursor.pack()
         self._commit_times.append(commit_time)
-        self._producer.submit(Batch(kind, class_index, rows, payload, self._submitted))
+        self._producer.submit(batch._replace(cursor=self._submitted))
 
     def _mark(self) -> None:
         self._marked_at = monotonic()
         if self.cursor.pack() != self._submitted:
             no_rows = encode([omitted_column(field.type, 0) for field in self._schema.classes[0].fields])
-            self._submit(_UPSERT, 0, 0, no_rows, None)
+            self._submit(Batch(_UPSERT, 0, 0, no_rows))
 
     def _pass_on(self, event: Event, track: Track) -> Steps[None]:
         if event.kind == RecordKind.SCHEMA:
@@ -135,8 +144,9 @@ class Copier:
         if not holds(self._schema, wanted := self._mapping.apply(source)):
             yield from self.flush()
             yield from self._target.make_hold(wanted, self._reload_mode)
-            raise MigratedError
+            raise TargetChangedError
         self._routes = routes(source, track.newest or source, self._schema, self._mapping, self._selection)
+        self._is_mirror = all(each.is_direct and each.class_index == at for at, each in enumerate(self._routes))
 
     def _truncate(self, event: Event) -> Steps[None]:
         yield from self.flush()
@@ -150,7 +160,7 @@ class Copier:
         if "from_row" in request:
             request = {"from_row": (yield from self._target.row_for(request["from_row"]))}
         self.cursor = self.cursor.at(event.position)
-        self._submit(int(RecordKind.TRUNCATE), 0, 0, msgpack.packb(request), None)
+        self._submit(Batch(int(RecordKind.TRUNCATE), 0, 0, msgpack.packb(request)))
         try:
             yield from self.flush()
         except (DiskFullError, FencedError, OutcomeUnknownError):

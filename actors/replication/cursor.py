@@ -13,6 +13,7 @@ from tickplant.tuples.errors import HaltError
 from tickplant.tuples.position import Position
 
 _VERSION = 1
+_ROW_BYTES = 8
 
 
 class Cursor(NamedTuple):
@@ -27,14 +28,15 @@ class Cursor(NamedTuple):
     ran_at: int
 
     def pack(self) -> bytes:
-        return bytes(msgpack.packb((_VERSION, *self)))
+        """The row comes last, at a fixed size, since the target fills it in for each record of a run."""
+        return bytes(msgpack.packb((_VERSION, *self[:2], *self[3:]))) + self.row.to_bytes(_ROW_BYTES)
 
     @staticmethod
     def unpack(packed: bytes) -> Cursor:
-        version, *parts = msgpack.unpackb(packed)
-        if version != _VERSION:
-            raise HaltError(f"the target's cursor has version {version}, which needs a newer tickplant")
-        return Cursor(*parts)
+        if packed[1] != _VERSION:
+            raise HaltError(f"the target's cursor has version {packed[1]}, which needs a newer tickplant")
+        _, incarnation, events, *rest = msgpack.unpackb(packed[:-_ROW_BYTES])
+        return Cursor(incarnation, events, int.from_bytes(packed[-_ROW_BYTES:]), *rest)
 
     @staticmethod
     def of_record(meta: memoryview) -> Cursor:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from time import time_ns
 from typing import Any
 
-from tickplant.actors.replication.copier import Copier, MigratedError
+from tickplant.actors.replication.copier import Copier, TargetChangedError
 from tickplant.actors.replication.cursor import Cursor, producer_name
 from tickplant.actors.replication.ends import ANEW, PROMOTED, ends_of, objection
 from tickplant.actors.replication.errands import Errands, Steps
@@ -79,7 +79,7 @@ class PairActor(ProcessActor):
         try:
             yield from self._connect()
             return True
-        except MigratedError:
+        except TargetChangedError:
             return False
         except (NotFoundError, DiskFullError, OutcomeUnknownError) as error:
             # The last is a target that was put back from a copy, whose own cursor says where to go on.
@@ -122,10 +122,10 @@ class PairActor(ProcessActor):
         except (PositionError, FencedError) as error:
             yield from self._explain(error)
         except WriteError:
-            # A target that has been dropped and created again is only empty.
-            if (yield from errands.standing(*self._target[:2])).end.identity == standing.end.identity:
+            now = yield from errands.standing(*self._target[:2])
+            if (now.end.identity, now.schema) == (standing.end.identity, producer.schema or now.schema):
                 raise
-            raise NotFoundError("the target was dropped") from None
+            raise TargetChangedError from None
 
     def _copy(
         self, source: Standing, producer: Producer, copier_from: Callable[[Cursor], Copier], selection: Selection

@@ -65,12 +65,12 @@ class Route:
         lacking = [each for each in newest.fields if each.name in selection.needed_fields and each.name not in had]
         self.source_fields = source.fields + tuple(lacking)
         self._filter = selection.filter_for(self.source_fields)
-        self._is_direct = self._filter is None and renamed.fields == self.fields
+        self.is_direct = self._filter is None and renamed.fields == self.fields
 
     def translate(self, runs: Runs) -> Translated | None:
         """None if no row is wanted."""
         first = runs[0]
-        if self._is_direct and first.is_whole:
+        if self.is_direct and first.is_whole:
             return Translated(self.class_index, first.size, first.payload)
         columns = self.wanted(columns_of(runs, self.source_fields))
         if not (size := columns[0].size):

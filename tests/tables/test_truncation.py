@@ -176,7 +176,6 @@ def test_a_base_beside_one_stream_holds_up_truncation_of_the_other(plant):
     assert values(plant.query("SELECT * FROM Paid")) == [(n, 0) for n in range(12)]
 
 
-@pytest.mark.xfail(reason="the node does not yet delete a dropped table's base")
 def test_a_dropped_table_no_longer_holds_up_a_truncation(plant):
     plant.create_stream("Ticks", TICKS, time="time", retain_bytes=1 << 16)
     plant.create_table("Count", query="SELECT count(*) AS n FROM Ticks")
