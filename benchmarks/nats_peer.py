@@ -19,10 +19,10 @@ _IN_FLIGHT_BYTES = 4 << 20
 
 
 @contextmanager
-def _server(domain: str, leaves: str) -> Iterator[str]:
+def _server(domain: str, leaves: str, parent: str) -> Iterator[str]:
     if (program := shutil.which("nats-server", path=f"{os.environ['PATH']}:/usr/sbin")) is None:
         raise SystemExit("this benchmark needs nats-server, which Debian has under that name")
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
         (settings := Path(folder, "nats.conf")).write_text(
             f'host: 127.0.0.1, port: -1, ports_file_dir: "{folder}"\n'
             f'jetstream {{ store_dir: "{folder}", domain: {domain} }}\nleafnodes {{ {leaves} }}\n'
@@ -37,13 +37,13 @@ def _server(domain: str, leaves: str) -> Iterator[str]:
                 server.kill()
 
 
-def measure(batches: list[bytes]) -> tuple[float, float]:
-    """Seconds for a mirror on a second server, and for one on the same. Debian 12's cannot sync each write."""
+def measure(batches: list[bytes], parent: str) -> tuple[float, float]:
+    """Seconds for a mirror on a second server, and for one on the same."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     with (
-        _server("there", f'listen: "{address}"') as there,
-        _server("here", f'remotes: [{{url: "nats://{address}"}}]') as here,
+        _server("there", f'listen: "{address}"', parent) as there,
+        _server("here", f'remotes: [{{url: "nats://{address}"}}]', parent) as here,
     ):
         return asyncio.run(_measure(there, here, batches))
 

@@ -20,15 +20,17 @@ from tickplant.tuples.inputs import to_pieces
 from tickplant.tuples.types import parse_fields
 
 # By batch size, how many batches.
-_BATCHES = {1: 100_000, 100: 60_000, 10_000: 2000}
+_BATCHES = {1: 300_000, 100: 60_000, 10_000: 1000}
 _PAIRS = 100
+# Debian 12's NATS cannot sync each write, and a stream with fsync off still syncs each segment. Here neither waits.
+_MEMORY = "/dev/shm"
 _IN_FLIGHT, _IN_FLIGHT_BYTES = 256, 8 << 20
 
 
 @contextmanager
-def _sites() -> Iterator[tuple[tickplant.Plant, tickplant.Plant]]:
+def _sites(parent: str | None = None) -> Iterator[tuple[tickplant.Plant, tickplant.Plant]]:
     with (
-        tempfile.TemporaryDirectory() as folder,
+        tempfile.TemporaryDirectory(dir=parent) as folder,
         tickplant.start(data=f"{folder}/a") as there,
         tickplant.start(data=f"{folder}/b") as here,
     ):
@@ -58,19 +60,22 @@ def _write(plant: tickplant.Plant, batches: list[bytes], size: int) -> float:
     return seconds
 
 
-def _catch_up(there: tickplant.Plant, here: tickplant.Plant, rows: int, fsync: bool) -> float:
-    """From the call, so that starting the pair's process counts."""
-    here.create_stream("Quotes", FIELDS, time="time", symbol="symbol", fsync=fsync)
+def _write_and_copy(
+    there: tickplant.Plant, here: tickplant.Plant, batches: list[bytes], size: int
+) -> tuple[float, float]:
+    """The copy is timed from the call, so that starting the pair and its target counts."""
+    written, rows = _write(there, batches, size), size * len(batches)
     began = time.perf_counter()
     name = here.replicate(source_url=there.url, source_stream="Quotes")
     while here.replications()[0]["position"] < rows:
         time.sleep(0.01)
-    seconds = time.perf_counter() - began
+    copied = time.perf_counter() - began
     found = here.verify(name)
     assert found.equal and found.rows == rows
     here.drop(name)
-    here.drop("Quotes")
-    return seconds
+    for plant in (here, there):
+        plant.drop("Quotes")
+    return written, copied
 
 
 def _many_pairs(there: tickplant.Plant, here: tickplant.Plant, count: int) -> float:
@@ -89,24 +94,29 @@ def _many_pairs(there: tickplant.Plant, here: tickplant.Plant, count: int) -> fl
     )
 
 
-def run(rounds: int, share: float) -> None:
-    def verdict(ratio: float, target: float) -> str:
-        return f"{ratio:5.2f}x {'met' if ratio >= target else 'MISSED':6}"
+def _verdict(ratio: float, target: float) -> str:
+    return f"{ratio:5.2f}x {'met' if ratio >= target else 'MISSED':6}"
 
-    print(
-        "Catching up, in rows a second. Targets: half the log's durable rate; and NATS's, with no fsync on either side."
-    )
-    print(f"{'batch':>6} {'log':>12} {'pair':>12} {'':13} {'no fsync':>12} {'NATS':>12} {'':13} {'one server':>12}")
-    with _sites() as (there, here):
+
+def run(rounds: int, share: float) -> None:
+    print("Catching up, in rows a second. Targets: on disk, half the log's rate; in memory, a NATS mirror's.")
+    print(f"{'batch':>6} {'log':>12} {'pair':>12} {'':13} {'in memory':>12} {'NATS':>12} {'':13} {'one server':>12}")
+    with _sites() as on_disk, _sites(_MEMORY) as in_memory:
         for size, count in _BATCHES.items() if share == 1 else [(100, 100)]:
-            batches, taken = _encoded(size, count), []
-            for _ in range(rounds):
-                written = _write(there, batches, size)
-                copied = [_catch_up(there, here, size * count, fsync) for fsync in (True, False)]
-                there.drop("Quotes")
-                taken.append((written, *copied, *nats_peer.measure(batches)))
+            batches = _encoded(size, count)
+            taken = [
+                (
+                    *_write_and_copy(*on_disk, batches, size),
+                    _write_and_copy(*in_memory, batches, size)[1],
+                    *nats_peer.measure(batches, _MEMORY),
+                )
+                for _ in range(rounds)
+            ]
             log, pair, unsynced, peer, near = (size * count / median(each) for each in zip(*taken, strict=True))
-            print(f"{size:6,} {log:12,.0f} {pair:12,.0f} {verdict(pair / log, 0.5)}", end=" ")
-            print(f"{unsynced:12,.0f} {peer:12,.0f} {verdict(unsynced / peer, 1)} {near:12,.0f}", flush=True)
-        size = _many_pairs(there, here, pairs := _PAIRS if share == 1 else 2)
-    print(f"{pairs} pairs and both nodes, target under 3,000 MB: {size:,.0f} MB {'met' if size < 3000 else 'MISSED'}")
+            print(f"{size:6,} {log:12,.0f} {pair:12,.0f} {_verdict(pair / log, 0.5)}", end=" ")
+            print(f"{unsynced:12,.0f} {peer:12,.0f} {_verdict(unsynced / peer, 1)} {near:12,.0f}", flush=True)
+    with _sites() as sites:
+        weight = _many_pairs(*sites, pairs := _PAIRS if share == 1 else 2)
+    print(
+        f"{pairs} pairs and both nodes, target under 3,000 MB: {weight:,.0f} MB {'met' if weight < 3000 else 'MISSED'}"
+    )

@@ -14,6 +14,7 @@ from tickplant.storage.runs import sound_rows
 from tickplant.storage.segment import BLOCK_BYTES, BadRecordError, Segment
 from tickplant.tuples.decoding import mentions
 from tickplant.tuples.errors import PositionError
+from tickplant.tuples.limits import PAGE_BYTES
 from tickplant.tuples.position import Position
 
 
@@ -113,7 +114,7 @@ class Reader:
 
     def _read_plain_rows(self) -> bytes | memoryview | None:
         """The usual case, in compiled code. None if the first record is of any other sort."""
-        block = self._segment.block(self._offset, BLOCK_BYTES)
+        block = self._segment.block(self._offset, PAGE_BYTES)
         spans, size, self.row = sound_rows(block, self._segment.salt, self.row)
         self._offset += size
         parts = [block[start:end] for start, end in spans]

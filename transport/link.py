@@ -142,7 +142,7 @@ class Link:
         if conversation is not None:
             conversation.failed(error)
 
-    def _on_frame(self, frame: bytes) -> None:
+    def _on_frame(self, frame: Body) -> None:
         try:
             session, head, body = unpack_frame(frame)
         except ProtocolError as error:

@@ -54,7 +54,7 @@ class Connection:
     """One attempt to reach one address. It never reconnects, since the new peer would get the old one's messages."""
 
     def __init__(
-        self, reactor: Reactor, address: str, on_frame: Callable[[bytes], None], on_lost: Callable[[], None]
+        self, reactor: Reactor, address: str, on_frame: Callable[[Body], None], on_lost: Callable[[], None]
     ) -> None:
         self._reactor, self._on_frame, self._on_lost = reactor, on_frame, on_lost
         self._socket = _open(zmq.DEALER)
@@ -85,7 +85,7 @@ class Connection:
         for _ in range(_MESSAGES_PER_TURN):
             if not self._finalizer.alive or not _poll(self._polled, 0):
                 return
-            self._on_frame(_receive(self._socket, _DO_NOT_WAIT))
+            self._on_frame(_receive(self._socket, _DO_NOT_WAIT, False).buffer)
 
     def _lose(self) -> None:
         while self._finalizer.alive and _poll(self._polled, 0):

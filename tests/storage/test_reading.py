@@ -43,8 +43,8 @@ def test_a_time_range_reads_only_the_blocks_that_hold_it(tmp_path, small_blocks,
     log = new_log(tmp_path)
     for n in range(1000):
         log.commit([entry(n, time=n)], 0)
-    reads, real = [], Segment._read
-    monkeypatch.setattr(Segment, "_read", lambda *arguments: reads.append(1) or real(*arguments))
+    reads, real = [], Segment.block
+    monkeypatch.setattr(Segment, "block", lambda *arguments: reads.append(1) or real(*arguments))
     assert read_all(log, sieve=Sieve(500, 503)) == [500, 501, 502]
     assert len(reads) < 12
 
