@@ -4,19 +4,26 @@ from typing import TYPE_CHECKING
 
 from tickplant.client.actor import Actor
 from tickplant.client.adapter import Adapter
+from tickplant.client.feed_lines import FeedEvent
+from tickplant.client.guards import Lock
 from tickplant.client.plant import Plant, connect
+from tickplant.client.replay import ReplaySession
 from tickplant.client.result import Change, Result
 from tickplant.client.subscriptions import Follow, Live
+from tickplant.client.track import TruncatedError
 from tickplant.client.writer import Writer
 from tickplant.embedded import start
 from tickplant.project.adapters.ports import Port
 from tickplant.tuples.errors import (
+    AccessError,
     ActorError,
     DamageError,
     DefinitionError,
     DiskFullError,
     Error,
     FencedError,
+    HaltError,
+    LockedError,
     NotFoundError,
     OutcomeUnknownError,
     PositionError,
@@ -28,7 +35,15 @@ from tickplant.tuples.errors import (
 )
 
 if TYPE_CHECKING:
-    from tickplant.client.aio import AsyncFollow, AsyncLive, AsyncPlant, AsyncWriter, connect_async
+    from tickplant.client.aio import (
+        AsyncFollow,
+        AsyncLive,
+        AsyncLock,
+        AsyncPlant,
+        AsyncReplaySession,
+        AsyncWriter,
+        connect_async,
+    )
 else:
 
     def __getattr__(name):
@@ -41,21 +56,28 @@ else:
 
 
 __all__ = [
+    "AccessError",
     "Actor",
     "ActorError",
     "Adapter",
     "AsyncFollow",
     "AsyncLive",
+    "AsyncLock",
     "AsyncPlant",
+    "AsyncReplaySession",
     "AsyncWriter",
     "Change",
     "DamageError",
     "DefinitionError",
     "DiskFullError",
     "Error",
+    "FeedEvent",
     "FencedError",
     "Follow",
+    "HaltError",
     "Live",
+    "Lock",
+    "LockedError",
     "NotFoundError",
     "OutcomeUnknownError",
     "Plant",
@@ -63,8 +85,10 @@ __all__ = [
     "PositionError",
     "QueryError",
     "ReconnectError",
+    "ReplaySession",
     "Result",
     "RowError",
+    "TruncatedError",
     "UnavailableError",
     "WriteError",
     "Writer",

@@ -10,7 +10,10 @@ from collections.abc import Callable, Coroutine, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
+from tickplant.client.feed_lines import FeedEvent
+from tickplant.client.guards import Lock
 from tickplant.client.plant import Plant, connect
+from tickplant.client.replay import ReplaySession
 from tickplant.client.result import Change, Result
 from tickplant.client.subscriptions import Follow, Live
 from tickplant.client.writer import Writer
@@ -60,7 +63,7 @@ class _Threads:
 def _abandon(call: asyncio.Future[Any]) -> None:
     if (error := call.exception()) is not None:
         log.warning("a call failed after it was cancelled: %s", error)
-    elif isinstance(opened := call.result(), Live | Follow | Writer):
+    elif isinstance(opened := call.result(), Live | Follow | Writer | ReplaySession | Lock):
         opened.close()
 
 
@@ -159,7 +162,7 @@ class _AsyncSubscription(_Closing, Generic[Next]):
         try:
             # Nothing is awaited between taking and returning, which is what makes cancelling safe.
             async with asyncio.timeout_at(deadline), self._one_reader:
-                while (found := self._subscription.next(0)) is None:
+                while (found := await self._take()) is None:
                     await self._wait()
         except TimeoutError:
             return None
@@ -186,6 +189,9 @@ class _AsyncSubscription(_Closing, Generic[Next]):
         self._unwatch()
         self._subscription.close()
         self._stirred.set()
+
+    async def _take(self) -> Any:
+        return self._subscription.next(0)
 
     async def _wait(self) -> None:
         self._watched, seconds = self._subscription._wire.reactor.prepare_to_wait()
@@ -239,6 +245,64 @@ class AsyncFollow(_AsyncSubscription[Result]):
         return self._subscription.position
 
 
+class AsyncReplaySession(_AsyncSubscription[FeedEvent]):
+    """A `ReplaySession` for `async for`. One task may make requests while another waits for events."""
+
+    _subscription: ReplaySession
+
+    def __init__(self, session: ReplaySession, plant: AsyncPlant) -> None:
+        super().__init__(session, plant)
+        self.user, self._threads = session.user, plant._threads
+        self._requests: set[asyncio.Task[Any]] = set()
+
+    async def subscribe(self, feed: str) -> None:
+        await self._run(lambda: self._subscription.subscribe(feed))
+
+    async def unsubscribe(self, feed: str) -> None:
+        await self._run(lambda: self._subscription.unsubscribe(feed))
+
+    async def get_sequence_id(self, feed: str) -> int:
+        return await self._run(lambda: self._subscription.get_sequence_id(feed))
+
+    async def replay(self, feed: str, start: int, end: int = -1, *, week: int | None = None) -> None:
+        await self._run(lambda: self._subscription.replay(feed, start, end, week=week))
+
+    async def resume(self, feed: str, position: str | tuple[int, int] | None = None) -> None:
+        await self._run(lambda: self._subscription.resume(feed, position))
+
+    async def _run(self, call: Callable[[], Returned]) -> Returned:
+        """The loop lets go of the sockets until the request's thread has done with them, even if it is cancelled."""
+        self._unwatch()
+        self._stirred.set()
+        self._requests.add(request := asyncio.create_task(self._threads.run(call, self, 1)))
+        request.add_done_callback(self._requests.discard)
+        try:
+            await asyncio.wait([request])
+        except asyncio.CancelledError:
+            request.add_done_callback(lambda _: request.cancelled() or _abandon(request))
+            raise
+        return request.result()
+
+    async def _take(self) -> Any:
+        while self._requests:
+            await asyncio.wait(self._requests)
+        return await super()._take()
+
+
+class AsyncLock(_Closing):
+    """A `Lock` for `async with`."""
+
+    def __init__(self, lock: Lock, plant: AsyncPlant) -> None:
+        self._lock, self._threads = lock, plant._threads
+
+    @property
+    def is_held(self) -> bool:
+        return self._lock.is_held
+
+    async def close(self) -> None:
+        await self._threads.run(self._lock.close, self, 1)
+
+
 class AsyncPlant(_Closing):
     """A `Plant` whose methods are awaited, and take the same arguments. It belongs to one event loop."""
 
@@ -253,16 +317,23 @@ class AsyncPlant(_Closing):
     delete_where = _awaitable(Plant.delete_where, is_write=True)
     writer = _opener(Plant.writer, AsyncWriter)
     load = _awaitable(Plant.load)
+    truncate = _awaitable(Plant.truncate, is_write=True)
+    lock = _opener(Plant.lock, AsyncLock)
+    promote = _awaitable(Plant.promote)
 
     query = _awaitable(Plant.query)
     live = _opener(Plant.live, AsyncLive)
     read = _awaitable(Plant.read)
     follow = _opener(Plant.follow, AsyncFollow)
+    replay_session = _opener(Plant.replay_session, AsyncReplaySession)
 
     create_stream = _awaitable(Plant.create_stream)
+    alter_stream = _awaitable(Plant.alter_stream)
     create_table = _awaitable(Plant.create_table)  # type: ignore[arg-type]  # mypy fears a setting named "self".
     create_alert = _awaitable(Plant.create_alert)  # type: ignore[arg-type]
     alerts = _awaitable(Plant.alerts)
+    create_feed = _awaitable(Plant.create_feed)  # type: ignore[arg-type]
+    feeds = _awaitable(Plant.feeds)
     drop = _awaitable(Plant.drop)
     reload = _awaitable(Plant.reload)
     describe = _awaitable(Plant.describe)

@@ -66,7 +66,7 @@ async def test_it_administers(aplant, plant):
     assert [row["name"] for row in await aplant.status()] == ["stream/Trades"]
 
 
-@pytest.mark.parametrize("name", ["Plant", "Writer", "Live", "Follow"])
+@pytest.mark.parametrize("name", ["Plant", "Writer", "Live", "Follow", "ReplaySession", "Lock"])
 def test_it_has_every_method_of_the_blocking_client(name):
     def public(kind):
         return {each for each in dir(kind) if not each.startswith("_")}

@@ -1,0 +1,65 @@
+"""SIGKILL for the customer, the feed and the node, while messages flow."""
+
+import itertools
+import os
+import random
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import tickplant
+from tests.helpers import ROOT, is_gone, kill_and_await_successor, running_node, status_of, wait_for
+from tests.replay.rig import DAY, everything, fill, make_feed, reset_at, subscribed, take
+
+
+def test_a_client_killed_50_times_under_load_gets_every_message_once_in_order(plant, tmp_path):
+    make_feed(plant, replay_limit=10**6, **reset_at(time.time_ns() - DAY))
+    (path := tmp_path / "taken").touch()
+    is_over, chance = threading.Event(), random.Random(8)
+
+    def load():
+        for first in itertools.count(step=10):
+            plant.publish("Fills", [(user, n) for n in range(first, first + 10) for user in ("alice", "bob")])
+            if is_over.is_set():
+                return first + 10
+
+    command = [sys.executable, "-P", ROOT / "tests/replay/customer.py", plant.url, path]
+    with (
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as customers,
+        ThreadPoolExecutor() as threads,
+    ):
+        loading = threads.submit(load)
+        try:
+            for turn in range(51):
+                print(chance.choice(["classic", "resume"]), file=customers.stdin)
+                assert int(customers.stdout.readline())
+                if turn % 10 == 5:
+                    kill_and_await_successor(plant, "feed/X")
+                enough = path.stat().st_size + chance.randrange(1, 20_000)
+                wait_for(lambda: path.stat().st_size >= enough)  # noqa: B023
+        finally:
+            is_over.set()
+        count = loading.result()
+        wait_for(lambda: path.read_text().count("\n") >= count)
+    taken = [tuple(map(int, line.split()[1:3])) for line in path.read_text().splitlines()]
+    assert taken == [(n, n) for n in range(count)]
+
+
+def test_numbers_and_sessions_outlive_the_node(tmp_path):
+    with running_node(tmp_path) as node, tickplant.connect(node.url, timeout=60) as plant:
+        make_feed(plant)
+        with subscribed(plant) as session:
+            fill(plant, [0, 1])
+            events = take(session, 1)
+            feed = status_of(plant, "feed/X")["pid"]
+            os.kill(node.pid, signal.SIGKILL)
+            wait_for(lambda: is_gone(feed) and node.poll() is not None)
+            with running_node(tmp_path, node.url.rpartition(":")[2]):
+                fill(plant, [2])
+                events += take(session, 2)
+                again = everything(plant)
+    numbers = [[(each.week, each.sequence, each.row["n"]) for each in some] for some in (events, again)]
+    assert numbers == [[(events[0].week, n, n) for n in range(3)]] * 2
