@@ -61,6 +61,8 @@ class _Threads:
 
 
 def _abandon(call: asyncio.Future[Any]) -> None:
+    if call.cancelled():
+        return
     if (error := call.exception()) is not None:
         log.warning("a call failed after it was cancelled: %s", error)
     elif isinstance(opened := call.result(), Live | Follow | Writer | ReplaySession | Lock):
@@ -279,7 +281,7 @@ class AsyncReplaySession(_AsyncSubscription[FeedEvent]):
         try:
             await asyncio.wait([request])
         except asyncio.CancelledError:
-            request.add_done_callback(lambda _: request.cancelled() or _abandon(request))
+            request.add_done_callback(_abandon)
             raise
         return request.result()
 

@@ -1,6 +1,5 @@
 """SIGKILL for the customer, the feed and the node, while messages flow."""
 
-import itertools
 import os
 import random
 import signal
@@ -21,10 +20,11 @@ def test_a_client_killed_50_times_under_load_gets_every_message_once_in_order(pl
     is_over, chance = threading.Event(), random.Random(8)
 
     def load():
-        for first in itertools.count(step=10):
-            plant.publish("Fills", [(user, n) for n in range(first, first + 10) for user in ("alice", "bob")])
-            if is_over.is_set():
-                return first + 10
+        count = 0
+        while not is_over.is_set():
+            plant.publish("Fills", [(user, n) for n in range(count, count + 10) for user in ("alice", "bob")])
+            count += 10
+        return count
 
     command = [sys.executable, "-P", ROOT / "tests/replay/customer.py", plant.url, path]
     with (

@@ -1,6 +1,7 @@
 """The weekly reset, and going on from a position across it."""
 
 import time
+from itertools import pairwise
 
 import duckdb
 import pytest
@@ -48,7 +49,7 @@ def test_two_years_of_resets_agree_with_duckdb(tz):
                TIMESTAMP '2023-01-07 17:00', TIMESTAMP '2025-01-01', INTERVAL 7 DAY) AS days(day)"""
     resets = [each for (each,) in duckdb.execute(query, [tz]).fetchall()]
     week_of = numbering(tz=tz).week_of
-    assert [(week_of(each - 1), week_of(each)) for each in resets[1:]] == list(zip(resets, resets[1:], strict=False))
+    assert [(week_of(each - 1), week_of(each)) for each in resets[1:]] == list(pairwise(resets))
 
 
 @pytest.mark.parametrize("text", ["Saturday 07:00", "sat 7:00", " SATURDAY,  07:00:00 "])
@@ -56,7 +57,9 @@ def test_a_reset_may_be_spelt_in_several_ways(text):
     assert str(Reset(text, "UTC")) == "Saturday 07:00"
 
 
-SCHEDULES = st.tuples(st.sampled_from(["Saturday 17:00", "Sunday 02:30", "Friday 22:00"]), st.sampled_from(["UTC", "EST5EDT"]))  # fmt: skip
+SCHEDULES = st.tuples(
+    st.sampled_from(["Saturday 17:00", "Sunday 02:30", "Friday 22:00"]), st.sampled_from(["UTC", "EST5EDT"])
+)
 
 
 @given(st.lists(st.tuples(st.integers(1, 10 * DAY), st.none() | SCHEDULES), max_size=20))
