@@ -20,9 +20,7 @@ class FeedCalls(Connection):
         """Each feed's settings, and its `name`, `id`, `origin` and when it was `created`."""
         return list(self._call("jobs", kind="feed"))
 
-    def replay_session(
-        self, user: str | int, *, password: str | None = None, token: str | None = None
-    ) -> ReplaySession:
-        """A session that gets this user's messages. If the node has users, it needs their password or token."""
-        self._open.add(session := ReplaySession(self._checked_url(), self._timeout, user, password, token))
+    def replay_session(self, user: str | int, *, password: str | None = None) -> ReplaySession:
+        """A session that gets this user's messages. If the node has users, it needs their password, or a token as that."""
+        self._open.add(session := ReplaySession(self._checked_url(), self._timeout, user, password))
         return session

@@ -9,14 +9,15 @@ from typing import Any
 import msgpack
 
 from tickplant.actors.replay.answers import Answers, Opening
-from tickplant.actors.replay.logins import Logins
 from tickplant.actors.replay.store import Store
 from tickplant.client.feed_messages import Mark
+from tickplant.transport.call import Caller, Request
 from tickplant.transport.follower import Follower
 from tickplant.transport.frames import MAX_BODY_BYTES, Body, Head
 from tickplant.transport.outflow import Item, Outflow, Outlet
 from tickplant.transport.server import Session, refusal
-from tickplant.tuples.errors import Error, PositionError
+from tickplant.transport.values import pack_value
+from tickplant.tuples.errors import AccessError, Error, PositionError
 
 # With a reader's credit of 64 messages, about 2 MB waits for a session that has frozen.
 _PAGE_BYTES = 32 << 10
@@ -24,9 +25,9 @@ _PAGE_BYTES = 32 << 10
 
 class Sessions:
     def __init__(
-        self, store: Store, answers: Answers, logins: Logins, stream: Follower, on_work: Callable[[], None]
+        self, store: Store, answers: Answers, node: Caller, stream: Follower, on_work: Callable[[], None]
     ) -> None:
-        self.store, self.answers, self.logins, self.outflow = store, answers, logins, Outflow(on_work)
+        self.store, self.answers, self.node, self.outflow = store, answers, node, Outflow(on_work)
         self._stream = stream
         self.by_user: dict[str, set[Subscriber]] = {}
         # For each, the stream's barrier that it waits for, when it asked, and what to do then. The oldest is first.
@@ -60,7 +61,8 @@ class Subscriber:
         self._outlet: Outlet | None = None
         self._mark = Mark(0, 0)
         self.has_news = True
-        sessions.logins.check(session.peer, hello, self._on_login)
+        login = {"user": self._opening.user, "password": hello.get("password")}
+        sessions.node.submit(Request(pack_value(["log_in", login]), True, self._on_login))
 
     def receive(self, head: Head, body: Body) -> None:
         if self._outlet is not None:
@@ -95,9 +97,9 @@ class Subscriber:
         if not by_user[user]:
             del by_user[user]
 
-    def _on_login(self, error: Error | None) -> None:
+    def _on_login(self, who: object, error: Exception | None) -> None:
         if error is not None:
-            self._session.close(refusal(error))
+            self._session.close(refusal(error if isinstance(error, Error) else AccessError(str(error))))
         elif not self._session.is_closed:
             self._sessions.when_up_to_date(self, self._welcome)
 

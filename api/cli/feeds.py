@@ -54,10 +54,10 @@ def replay(
 ) -> None:
     """Print a user's messages, and then the position to go on from.
 
-    If the node has users, set TICKPLANT_PASSWORD or TICKPLANT_TOKEN.
+    If the node has users, put the user's password or token in TICKPLANT_PASSWORD.
     """
-    password, token = (os.environ.get(f"TICKPLANT_{each}") or None for each in ("PASSWORD", "TOKEN"))
-    with connect(url) as plant, plant.replay_session(user, password=password, token=token) as session:
+    password = os.environ.get("TICKPLANT_PASSWORD")
+    with connect(url) as plant, plant.replay_session(user, password=password) as session:
         if start is not None and len(start) < 30 and start.removeprefix("-").isdecimal():
             session.subscribe(name)
             session.replay(name, int(start))
