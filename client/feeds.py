@@ -21,6 +21,6 @@ class FeedCalls(Connection):
         return list(self._call("jobs", kind="feed"))
 
     def replay_session(self, user: str | int, *, password: str | None = None) -> ReplaySession:
-        """A session that gets this user's messages. If the node has users, it needs their password, or a token as that."""
+        """It gets this user's messages. If the node has users, give the user's password or token as `password`."""
         self._open.add(session := ReplaySession(self._checked_url(), self._timeout, user, password))
         return session

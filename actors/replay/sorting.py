@@ -40,13 +40,7 @@ def runs_of(rows: Rows, schema: Schema, user_field: str) -> Iterator[tuple[str |
         for user, message in zip(users, messages, strict=True):
             by_user[user].append(message)
         for user, theirs in by_user.items():
-            name = _name_of(user)
+            name = None if user in (None, "") else str(user)
             for first in range(0, len(theirs), _LONGEST_RUN):
                 run = theirs[first : first + _LONGEST_RUN]
                 yield name, len(run), b"" if name is None else pack_run(None if schema.key else names, run)
-
-
-def _name_of(user: Any) -> str | None:
-    if isinstance(user, float):  # An int field may be widened to a double.
-        return str(int(user)) if user.is_integer() else None
-    return None if user in (None, "") else str(user)

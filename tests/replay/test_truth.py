@@ -81,8 +81,10 @@ def test_a_message_keeps_the_fields_that_it_was_written_with(plant):
     make_feed(plant, "account int, n long")
     with subscribed(plant, 7) as session:
         fill(plant, [0], 7)
-        plant.alter_stream("Fills", add=["venue string"], widen=["account double"])
-        plant.publish("Fills", [(7.5, 1, "A"), (7, 2, "B")])
+        with pytest.raises(tickplant.DefinitionError, match="feed/X would not fit"):
+            plant.alter_stream("Fills", widen=["account double"])
+        plant.alter_stream("Fills", add=["venue string"], widen=["account long"])
+        plant.publish("Fills", [(1 << 40, 1, "A"), (7, 2, "B")])
         rows = [each.row for each in take(session, 2)]
     assert rows == [{"account": 7, "n": 0}, {"account": 7, "n": 2, "venue": "B"}]
     rig.lose_store(plant)
