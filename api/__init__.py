@@ -8,6 +8,7 @@ from tickplant.client.feed_lines import FeedEvent
 from tickplant.client.guards import Lock
 from tickplant.client.plant import Plant, connect
 from tickplant.client.replay import ReplaySession
+from tickplant.client.replications import Verification
 from tickplant.client.result import Change, Result
 from tickplant.client.subscriptions import Follow, Live
 from tickplant.client.track import TruncatedError
@@ -90,6 +91,7 @@ __all__ = [
     "RowError",
     "TruncatedError",
     "UnavailableError",
+    "Verification",
     "WriteError",
     "Writer",
     "connect",

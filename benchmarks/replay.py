@@ -1,6 +1,8 @@
 """What a replay costs as a feed grows, and what constant replaying costs market data."""
 
+import os
 import time
+from contextlib import suppress
 from statistics import median
 
 import numpy as np
@@ -94,14 +96,34 @@ def run(rounds: int, share: float) -> None:
         )
         print(f"{many * 1e3:.1f} ms after {sizes['Many']:,}: {_verdict(many / few)}")
 
-        samples, tails, replays, seconds = max(int(2000 * share), 10), [], 0, 0.0
-        for _ in range(rounds):
-            quiet = measure_latency(plant, samples)[1]
-            replayer = plant.spawn(Replayer, name="replayer", args=["Many"]).proxy()
-            before, started = replayer.replays.get(), time.perf_counter()
-            tails.append((quiet, measure_latency(plant, samples)[1]))
-            replays, seconds = replays + replayer.replays.get() - before, seconds + time.perf_counter() - started
-            plant.drop("replayer")
-        quiet, busy = map(median, zip(*tails, strict=True))
-        print(f"99th percentile from a quote to its change, target under 2x: {quiet * 1e3:.2f} ms,", end=" ")
-        print(f"and {busy * 1e3:.2f} ms beside {replays / seconds:,.0f} replays a second: {_verdict(busy / quiet)}")
+        _latency(plant, rounds, share, "sharing every core")
+        if hasattr(os, "sched_getaffinity") and len(cores := os.sched_getaffinity(0)) > 1:
+            # On few cores, any busy process keeps others waiting for a scheduler's tick. This leaves that out.
+            _pin([os.getpid(), *(each.pid for each in psutil.Process().children(recursive=True))], cores - {min(cores)})
+            try:
+                _latency(plant, rounds, share, "feed and customer on a core of their own", {min(cores)})
+            finally:
+                _pin([os.getpid()], cores)
+
+
+def _latency(plant: tickplant.Plant, rounds: int, share: float, how: str, cores: set[int] | None = None) -> None:
+    samples, tails, replays, seconds = max(int(2000 * share), 10), [], 0, 0.0
+    for _ in range(rounds):
+        quiet = measure_latency(plant, samples)[1]
+        replayer = plant.spawn(Replayer, name="replayer", args=["Many"]).proxy()
+        if cores:
+            _pin([row["pid"] for row in plant.status() if row["name"] in ("feed/Many", "actor/replayer")], cores)
+        before, started = replayer.replays.get(), time.perf_counter()
+        tails.append((quiet, measure_latency(plant, samples)[1]))
+        replays, seconds = replays + replayer.replays.get() - before, seconds + time.perf_counter() - started
+        plant.drop("replayer")
+    quiet, busy = map(median, zip(*tails, strict=True))
+    print(f"99th percentile from a quote to its change, {how}, target under 2x: {quiet * 1e3:.2f} ms,", end=" ")
+    print(f"and {busy * 1e3:.2f} ms beside {replays / seconds:,.0f} replays a second: {_verdict(busy / quiet)}")
+
+
+def _pin(pids: list[int], cores: set[int]) -> None:
+    for pid in pids:
+        with suppress(psutil.NoSuchProcess, ProcessLookupError):
+            for thread in psutil.Process(pid).threads():
+                os.sched_setaffinity(thread.id, cores)

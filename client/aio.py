@@ -340,6 +340,15 @@ class AsyncPlant(_Closing):
     reload = _awaitable(Plant.reload)
     describe = _awaitable(Plant.describe)
 
+    replicate = _awaitable(Plant.replicate)  # type: ignore[arg-type]
+    replications = _awaitable(Plant.replications)
+    verify = _awaitable(Plant.verify)
+    create_spool = _awaitable(Plant.create_spool)  # type: ignore[arg-type]
+    spools = _awaitable(Plant.spools)
+    run_spool = _awaitable(Plant.run_spool)
+    preview_spool = _awaitable(Plant.preview_spool)
+    redeliver = _awaitable(Plant.redeliver)
+
     spawn = _awaitable(Plant.spawn)
     supervise = _awaitable(Plant.supervise)
     lookup = _awaitable(Plant.lookup)

@@ -11,7 +11,7 @@ from tickplant.actors.replay.answers import LOST_WEEK, Answers
 from tickplant.actors.replay.counter import Counter, settle_numbering
 from tickplant.actors.replay.numbering import Numbering
 from tickplant.actors.replay.sessions import Sessions, Subscriber
-from tickplant.actors.replay.store import Store
+from tickplant.actors.replay.store import Store, is_damage
 from tickplant.project.feeds import FeedSpec
 from tickplant.supervision.actor import ProcessActor
 from tickplant.transport.call import Caller
@@ -106,9 +106,9 @@ class FeedActor(ProcessActor):
         try:
             with self._host.pulse:
                 yield
-        except (sqlite3.OperationalError, OSError) as error:
-            raise ReconnectError(f"cannot use its files in {self._folder}: {error}") from None
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, OSError) as error:
+            if not is_damage(error):
+                raise ReconnectError(f"cannot use its files in {self._folder}: {error}") from None
             Store.set_aside(self._folder)
             reason = f"its copy of the messages in {self._folder} is damaged ({error})"
             raise ReconnectError(f"{reason}, and is being made again from the stream") from None

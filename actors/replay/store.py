@@ -29,6 +29,13 @@ _MAX_COUNTS_IN_MEMORY = 50_000
 _RUNS_PER_PURGE = 200
 
 
+def is_damage(error: Exception) -> bool:
+    """As against trouble that may pass, such as a full disk. SQLITE_ERROR is what a garbled table's name gives."""
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+    damaged = sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CONSTRAINT
+    return isinstance(error, sqlite3.DatabaseError) and code in damaged
+
+
 class Run(NamedTuple):
     """One user's consecutive messages from one record."""
 

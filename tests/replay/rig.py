@@ -17,11 +17,13 @@ from tickplant.tuples.encoding import encode
 FIELDS = "account string, n long"
 DAY = 86_400 * 10**9
 WEEK = 7 * DAY
+# With a reset then, no week turns during a test.
+YESTERDAY = time.time_ns() - DAY
 
 
 def make_feed(plant, fields=FIELDS, stream=None, **settings):
     plant.create_stream("Fills", fields, **stream or {})
-    plant.create_feed("X", stream="Fills", user="account", **settings)
+    plant.create_feed("X", stream="Fills", user="account", **reset_at(YESTERDAY) | settings)
 
 
 def fill(plant, numbers, user="alice"):

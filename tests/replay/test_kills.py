@@ -6,16 +6,15 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import tickplant
 from tests.helpers import ROOT, is_gone, kill_and_await_successor, running_node, status_of, wait_for
-from tests.replay.rig import DAY, everything, fill, make_feed, reset_at, subscribed, take
+from tests.replay.rig import everything, fill, make_feed, subscribed, take
 
 
 def test_a_client_killed_50_times_under_load_gets_every_message_once_in_order(plant, tmp_path):
-    make_feed(plant, replay_limit=10**6, **reset_at(time.time_ns() - DAY))
+    make_feed(plant, replay_limit=10**6)
     (path := tmp_path / "taken").touch()
     is_over, chance = threading.Event(), random.Random(8)
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from decimal import Decimal
 
+import numpy as np
 import psutil
 import pytest
 
@@ -58,6 +59,15 @@ def test_more_users_than_the_feed_counts_in_memory(plant):
     assert numbered(everything(plant, 0)) == [(0, 0), (1, -1)]
     assert numbered(everything(plant, "50000")) == [(0, 50_000), (1, -2)]
     assert wait_for(lambda: (row := status_of(plant, "feed/X"))["lag"] == 0 and row)["position"] == 50_003
+
+
+def test_the_status_says_how_far_behind_it_is_and_that_its_stream_is_down(plant):
+    make_feed(plant, "account long, n long")
+    with stopped(plant, "stream/Fills"):
+        wait_for(lambda: "cannot reach its stream" in (status_of(plant, "feed/X")["error"] or ""))
+    with stopped(plant, "feed/X"):
+        plant.publish("Fills", {"account": np.arange(1_000_000), "n": np.arange(1_000_000)})
+    wait_for(lambda: (row := status_of(plant, "feed/X"))["lag"] and row["position"] + row["lag"] == 1_000_000)
 
 
 def test_a_session_that_takes_nothing_is_sent_little_and_delays_no_one(plant):

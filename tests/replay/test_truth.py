@@ -35,9 +35,9 @@ def test_a_store_that_is_lost_or_damaged_is_made_again(plant):
     events, file = everything(plant), rig.store_folder(plant) / "messages.sqlite"
     rig.lose_store(plant)
     assert everything(plant) == events
-    for damage in (lambda content: content.replace(b"1.25", b"7.25"), lambda content: content[100:]):
+    for sound, damaged in ((b"1.25", b"7.25"), (b"checksum", b"checksun"), (b"SQLite format", b"")):
         with stopped(plant, "feed/X"):
-            file.write_bytes(damage(content := file.read_bytes()))
+            file.write_bytes((content := file.read_bytes()).replace(sound, damaged))
             assert file.read_bytes() != content
         assert everything(plant) == events
     assert everything(plant, position=events[0].position) == events[1:]

@@ -118,7 +118,7 @@ def test_one_call_resumes_over_many_messages_and_a_reset_and_runs_on_into_live_o
 
 
 def test_the_week_turns_with_no_traffic_and_an_edit_of_the_reset_renumbers_nothing(plant):
-    rig.make_feed(plant, **rig.reset_at(time.time_ns() - DAY))
+    rig.make_feed(plant)
     with subscribed(plant) as session:
         fill(plant, [0, 1])
         old = take(session, 2)
