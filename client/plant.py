@@ -241,6 +241,7 @@ class Plant(StreamCalls, GuardCalls, ReplicationCalls, FeedCalls, SpoolCalls):
         reconnect_interval: float = 1,
         hang_timeout: float = 10,
         log_level: str | None = None,
+        node: str | None = None,
     ) -> pykka.ActorRef[Any]:
         """Runs an actor in a supervised process of its own. The class may be given as `module:Class`."""
         refuse_while_importing("spawn()")
@@ -258,7 +259,7 @@ class Plant(StreamCalls, GuardCalls, ReplicationCalls, FeedCalls, SpoolCalls):
         }
         name = name or f"{path.replace(':', '.').rpartition('.')[2]}-{os.urandom(3).hex()}"
         located, secret = self._locate(path)
-        full_name = self._call("spawn", name=name, supervisor=supervisor, spec=spec | located, secret=secret)
+        full_name = self._call("spawn", name=name, supervisor=supervisor, spec=spec | located, secret=secret, node=node)
         return RemoteRef(
             self.url, full_name, ProcessActor if isinstance(actor_class, str) else actor_class, self._timeout
         )

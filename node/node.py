@@ -13,6 +13,7 @@ from tickplant.node.logins import Logins
 from tickplant.node.operations import Operations
 from tickplant.node.pairs import Pairs
 from tickplant.node.pending import Pending, has_settled
+from tickplant.node.place import Place
 from tickplant.node.projects import Projects, Services
 from tickplant.node.queries import Queries
 from tickplant.node.roster import Roster
@@ -46,7 +47,7 @@ class Node:
         directory: Directory,
         server: Server,
         catalogue: Catalogue,
-        name: str,
+        place: Place,
         owner_secret: str | None,
         services: Services,
     ) -> None:
@@ -57,7 +58,7 @@ class Node:
         self._projects = Projects(catalogue, inputs, roster, self._queries, directory, services)
         self._definitions = definitions = Definitions(catalogue, inputs, roster, directory)
         altering = Altering(catalogue, inputs, roster, self._queries, directory)
-        operations = Operations(directory, catalogue, roster, name, owner_secret)
+        operations = Operations(directory, catalogue, roster, place.name, owner_secret)
         pairs = Pairs(catalogue, roster, directory, definitions, operations)
         self._methods: dict[str, Callable[..., Any]] = {
             "ping": lambda: None,
@@ -86,7 +87,7 @@ class Node:
 
     def accept(self, session: Session, hello: dict[str, Any]) -> Handler | None:
         if session.target == NODE and session.conversation == "call":
-            return Callee(session, self._on_call)
+            return Callee(session, self.on_call)
         kind, _, name = session.target.partition("/")
         if session.conversation == "append" and kind == "stream" and not session.who.startswith("alert/"):
             self._inputs.stream_to_write(name)
@@ -104,7 +105,7 @@ class Node:
         self.directory.route(session, worker)
         return None
 
-    def _on_call(self, call: Call) -> None:
+    def on_call(self, call: Call) -> None:
         def begin() -> Any:
             method, arguments = call.unpack()
             if method not in self._methods:

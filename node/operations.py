@@ -28,7 +28,9 @@ class Operations:
         self._search_path = [os.getcwd()]
         self._script: str | None = None
 
-    def spawn(self, name: str, supervisor: str | None, spec: dict[str, Any], secret: str | None) -> Pending:
+    def spawn(
+        self, name: str, supervisor: str | None, spec: dict[str, Any], secret: str | None, node: str | None
+    ) -> Pending:
         child_spec = ChildSpec(**spec)
         self._locate(child_spec, secret)
         worker = Worker(f"actor/{check_name(name.removeprefix('actor/'))}", child_spec)

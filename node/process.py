@@ -17,6 +17,7 @@ from tickplant.node.compiler import Compiler
 from tickplant.node.gateway import Gateway, check_exposure, url_of
 from tickplant.node.node import Node
 from tickplant.node.pending import Pending, is_down
+from tickplant.node.place import Place, choose_node
 from tickplant.node.roster import STREAM_ACTOR, TABLE_ACTOR
 from tickplant.project.node import NodeSpec
 from tickplant.project.problems import Level
@@ -41,7 +42,7 @@ class Settings:
     project: str | None = None
     # The streams and tables whose stored rows may go, if the project cannot keep them.
     discard: Sequence[str] = ()
-    name: str = "local"
+    name: str | None = None
     # Known only to the program that embeds the node.
     owner_secret: str | None = None
 
@@ -52,9 +53,10 @@ def run(settings: Settings, on_ready: Callable[[str, str | None], None], owner_p
     `on_ready` is given the node's address, and the gateway's if it has one.
     """
     project = None if settings.project is None else read_project(Path(settings.project))
-    chosen = ({} if project is None else node_settings(project)) | settings.given
+    name, own = choose_node(project, settings.name)
+    chosen = ({} if project is None else node_settings(project)) | own | settings.given
     spec = NodeSpec(**chosen)
-    log_as(f"node/{settings.name}", level := parse_level(spec.log_level))
+    log_as(f"node/{name}", level := parse_level(spec.log_level))
     if project is not None and project.problems.of(Level.ERROR):
         # Its data folder may be among what could not be read, so none is made.
         build(project, Compiler()).project.problems.raise_errors("it cannot run")
@@ -70,10 +72,12 @@ def run(settings: Settings, on_ready: Callable[[str, str | None], None], owner_p
         stack.callback(os.close, lock_folder(Path(runtime), wait=False))
         stack.callback((launcher := Launcher(reactor, runtime, _PRELOAD)).close)
         stack.callback((server := Server(reactor, lambda session, hello: node.accept(session, hello))).close)
-        url = url_of("tcp", spec.host, server.listener.bind_tcp(spec.host, spec.port))
-        directory = Directory(reactor, launcher, url, spec.host, level)
+        url = url_of("tcp", spec.advertise or spec.host, server.listener.bind_tcp(spec.host, spec.port))
+        placement = [name, spec.generation] if spec.generation else None
+        orders = {"url": url, "host": spec.host, "ports": spec.port_range(), "placement": placement}
+        directory = Directory(reactor, launcher, orders, level)
         stack.callback((gateway := Gateway(spec, "http_port" in chosen, reactor, runtime)).close)
-        node = Node(directory, server, catalogue, settings.name, settings.owner_secret, gateway.services)
+        node = Node(directory, server, catalogue, Place(name, spec, url), settings.owner_secret, gateway.services)
         _stop_on_request(reactor, node.close, owner_pipe)
         tree, step = directory.tree, node.start(project, settings.discard)
         while isinstance(step, Pending) and not tree.is_closing:

@@ -13,11 +13,19 @@ _ORIGIN = rf"https?://({_HOST_NAME}|\[[0-9a-f:]+\])(:[0-9]+)?"
 
 @dataclass
 class NodeSpec:
-    PATHS: ClassVar = ("data", "tls_certificate", "tls_key")
+    PATHS: ClassVar = ("data", "tls_certificate", "tls_key", "addresses")
 
     data: str = "data"
     host: str = "127.0.0.1"
     port: int = 8011
+    # The host by which others reach it, if not the one that it listens on.
+    advertise: str | None = None
+    # As `FIRST-LAST`. Otherwise the system picks each actor's.
+    actor_ports: str | None = None
+    # A file that says where other nodes are now.
+    addresses: str | None = None
+    # Higher each time that the node is placed anew, so that its earlier copies can be fenced.
+    generation: int = 0
     log_level: str = "info"
     # Whether to listen beyond loopback with no login.
     insecure: bool = False
@@ -31,7 +39,7 @@ class NodeSpec:
     allowed_origins: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        for setting in ("host", "log_level", "http_host", *self.PATHS):
+        for setting in ("host", "advertise", "actor_ports", "log_level", "http_host", *self.PATHS):
             is_unset = (value := getattr(self, setting)) is None and getattr(NodeSpec, setting) is None
             if not is_unset and (not isinstance(value, str) or "\0" in value):
                 raise SettingError(f"{setting} is text; got {value!r}", setting)
@@ -41,6 +49,15 @@ class NodeSpec:
         for setting in ("port", "http_port"):
             if type(port := getattr(self, setting)) is not int or not 0 <= port < 65_536:
                 raise SettingError(f"a port is a number from 0 to 65535; got {port!r}", setting)
+        if type(self.generation) is not int or not 0 <= self.generation < 1 << 63:
+            raise SettingError(f"generation is a whole number from 0; got {self.generation!r}", "generation")
+        if self.advertise is not None and not re.fullmatch(
+            r"[\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*", self.advertise
+        ):
+            raise SettingError(
+                f"advertise is a host's name or address, with no port; got {self.advertise!r}", "advertise"
+            )
+        self.port_range()
         for setting in ("http", "insecure"):
             if not isinstance(value := getattr(self, setting), bool):
                 raise SettingError(f"{setting} is true or false; got {value!r}", setting)
@@ -48,6 +65,14 @@ class NodeSpec:
         origins = self._listed("allowed_origins", _ORIGIN, "sites with no path, such as https://desk.example.com:8443")
         # A browser leaves the usual port out.
         self.allowed_origins = [re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", each) for each in origins]
+
+    def port_range(self) -> tuple[int, int] | None:
+        if self.actor_ports is None:
+            return None
+        ends = re.fullmatch(r"\s*([0-9]{1,5})\s*-\s*([0-9]{1,5})\s*", self.actor_ports)
+        if ends is None or not 0 < int(ends[1]) <= int(ends[2]) < 65_536:
+            raise SettingError(f"actor_ports is a range such as 8100-8399; got {self.actor_ports!r}", "actor_ports")
+        return int(ends[1]), int(ends[2])
 
     def _listed(self, setting: str, pattern: str, expected: str) -> list[str]:
         with blaming(setting):

@@ -7,12 +7,14 @@ import math
 from collections.abc import Callable
 from functools import partial
 from time import monotonic
+from typing import Any
 
 from tickplant.supervision.processes import Launcher, Process
 from tickplant.supervision.specs import Ending
 from tickplant.supervision.tree import Child, Tree, Worker
 from tickplant.transport.reactor import Reactor, Timer
 from tickplant.transport.server import Session, refusal
+from tickplant.transport.sockets import this_host
 from tickplant.tuples.errors import DefinitionError, NotFoundError, suggest
 
 log = logging.getLogger(__name__)
@@ -21,12 +23,13 @@ log = logging.getLogger(__name__)
 class Directory:
     """Change `tree`, then call `advance`."""
 
-    def __init__(self, reactor: Reactor, launcher: Launcher, url: str, host: str, log_level: str) -> None:
+    def __init__(self, reactor: Reactor, launcher: Launcher, orders: dict[str, Any], log_level: str) -> None:
         self.tree = Tree(self._launch, lambda worker: self.latest[worker].stop())
         # Each worker's present or last process.
         self.latest: dict[Worker, Process] = {}
         self._reactor, self._launcher = reactor, launcher
-        self._url, self._host, self._log_level = url, host, log_level
+        # What every process is told.
+        self._orders, self._log_level = orders, log_level
         self._waiters: list[Callable[[], bool]] = []
         self._timer: Timer | None = None
 
@@ -65,7 +68,7 @@ class Directory:
             if self.tree.by_name.get(worker.name) is not worker:
                 session.close(refusal(NotFoundError(f"{worker.name} has been dropped")))
             elif state in ("running", "suspended") and (address := self.latest[worker].address):
-                session.close(["redirect", *address, self.latest[worker].pulse.is_busy])
+                session.close(["redirect", *address, self.latest[worker].pulse.is_busy, this_host()])
             elif state != told:
                 told = state
                 session.send(["wait", "stopping" if self.tree.is_closing else state, describe_state(worker)])
@@ -106,8 +109,7 @@ class Directory:
             "log_level": worker.log_level or self._log_level,
             "is_suspended": worker.is_suspended,
             "is_first": worker.launches == 1,
-            "url": self._url,
-            "host": self._host,
+            **self._orders,
         }
         try:
             self.latest[worker] = self._launcher.launch(orders, spec.hang_timeout, partial(self._on_news, worker))

@@ -19,6 +19,7 @@ from tickplant.supervision.logs import LEVELS, without_secrets
 from tickplant.supervision.messages import from_wire
 from tickplant.transport.call import ActorDeadError, Call, Callee
 from tickplant.transport.link import speak_as
+from tickplant.transport.producer import write_as
 from tickplant.transport.reactor import Reactor, this_thread
 from tickplant.transport.server import Handler, Server, Session
 from tickplant.tuples.errors import ActorError, Error, ReconnectError
@@ -94,7 +95,7 @@ class Host:
         self._control = control
         self._notice: str | None = None
         self._path: str = orders["path"]
-        self._port = self.server.listener.bind_tcp(orders["host"], 0)
+        self._port = self.server.listener.bind_tcp_within(orders["host"], orders["ports"])
         self.server.listener.bind_ipc(self._path)
         self._queue: deque[Envelope[Any] | Call] = deque()
         self._reply: _Reply | None = None
@@ -106,6 +107,7 @@ class Host:
         self.reactor.watch(control.socket.fileno(), self._obey)
         this_thread.on_turn = pulse.beat
         speak_as(self.name)
+        write_as(orders["placement"])
 
     def report_ready(self) -> None:
         if self._starts_suspended:

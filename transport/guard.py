@@ -11,6 +11,8 @@ from tickplant.tuples.errors import FencedError, LockedError, WriteError
 RESERVED = ":"
 LOCK = ":lock"
 PROMOTION = ":promotion"
+# The name of a node that may move follows. The claim holds the highest generation of it that has written.
+PLACEMENT = ":node/"
 # The source's identity follows, and a digest of the filters.
 REPLICA = ":replica/"
 # A lock's token is this many random bytes, and then who holds it.

@@ -13,7 +13,7 @@ from tickplant.storage.record import RecordKind
 from tickplant.storage.runs import check_run
 from tickplant.storage.state import Producer, ProducerName
 from tickplant.transport.frames import Body, Clock, Head
-from tickplant.transport.guard import LOCK, PROMOTION, Guard, is_replication, promoted
+from tickplant.transport.guard import LOCK, PLACEMENT, PROMOTION, Guard, is_replication, promoted
 from tickplant.transport.server import Peer, refusal
 from tickplant.tuples.controls import Tally
 from tickplant.tuples.decoding import check
@@ -65,6 +65,8 @@ class Intake:
         if hello["identity"] not in (None, state.identity):
             raise WriteError("the stream was dropped and created again; open a new writer")
         schema = self._schema_of(hello["schema"])
+        if (placement := hello.get("placement")) is not None:
+            self._admit_placement(*placement)
         # What this producer sent on an earlier connection must be settled before it is told where it stands.
         if name in self._appenders or isinstance(name, str) or hello["in_doubt"]:
             self.commit()
@@ -76,6 +78,7 @@ class Intake:
         if earlier := self._appenders.get(name):
             earlier.peer.close(["retry", False])
         appender = self._appenders[name] = Appender(self, peer, name, known.number, schema, hello.get("lock"))
+        appender.node = placement and placement[0]
         if name == LOCK:
             self._lease_ticks = _SILENT_TICKS
         welcome = {"identity": state.identity, "schema": state.schema.to_wire(), "time": state.commit_time}
@@ -185,6 +188,20 @@ class Intake:
     def expire_producers(self) -> None:
         self._log.state.forget_idle_producers(self._clock(), self._appenders)
 
+    def _admit_placement(self, node: str, generation: int) -> None:
+        """A node's later copy fences every writer of its earlier ones for good, named or not."""
+        if type(node) is not str or len(node) > MAX_NAME_LENGTH or type(generation) is not int:
+            raise ProtocolError("malformed placement")
+        highest = self._log.state.producers.get(PLACEMENT + node)
+        fenced = FencedError(f"a later copy of the node {node} has taken over, so this one may write no more")
+        if highest is not None and generation < highest.generation:
+            raise fenced
+        if highest is None or generation > highest.generation:
+            self.commit()
+            self._record_claim(PLACEMENT + node, generation, 0, b"")
+            for earlier in [each for each in self._appenders.values() if each.node == node]:
+                earlier.peer.close(refusal(fenced))
+
     def _end_lease(self, last_words: Head) -> None:
         self.commit()
         with suppress(DiskFullError):  # Then the lock stays, and the next tick or request tries again.
@@ -277,6 +294,8 @@ class Appender:
         self.peer, self.name, self.number, self.schema, self.lock = peer, name, number, schema, lock
         # How many it has staged.
         self.rows = 0
+        # Its node, if that has a generation.
+        self.node: str | None = None
         self._intake = intake
 
     def receive(self, head: Head, body: Body) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from tickplant.transport.frames import PROTOCOL_VERSION, Body, Head, Send, pack_frame, unpack_frame
 from tickplant.transport.reactor import Reactor, Timer
-from tickplant.transport.sockets import Connection
+from tickplant.transport.sockets import Connection, this_host
 from tickplant.tuples.errors import Error, ProtocolError, UnavailableError, error_from_wire
 
 NODE = "node"
@@ -69,6 +69,8 @@ class Link:
         self._conversation: Conversation | None = None
         self._connection: Connection | None = None
         self._addressee = target
+        # The node that is being asked, or that gave the last redirect.
+        self._asked = url
         self._session = 0
         self._node_answered = False
         self._retry: Timer | None = None
@@ -100,6 +102,7 @@ class Link:
     def _ask_node(self) -> None:
         self._node_answered = self.has_failed_target = False
         self.trouble = f"no node answers at {self.url}; start one with `tickplant run`, or check the address"
+        self._asked = self.url
         self._connect(self.url, self.target)
 
     def _connect(self, address: str, addressee: str) -> None:
@@ -165,15 +168,19 @@ class Link:
             case ["welcome", welcome]:
                 self.is_open, self._retry_seconds, self._waited_seconds = True, 0, 0
                 conversation.opened(self._send, welcome)
-            case ["redirect", path, port, is_busy]:
+            case ["elsewhere", node, url, target]:
+                self._node_answered, self._asked = False, url
+                self.trouble = f"{target} is on the node {node}, which does not answer at {url}"
+                self._connect(url, target)
+            case ["redirect", path, port, is_busy, host]:
                 if is_busy and conversation.name == "follow":
                     # A table in the middle of one long step is not out of reach.
                     self._waited_seconds = 0
                 self._node_answered, self.trouble = True, f"{self.target} does not answer"
                 self.has_failed_target = False
-                same_host = os.access(path, os.W_OK)
+                same_host = host == this_host() and os.access(path, os.W_OK)
                 # The path names one run of the actor, so another process that has taken over the port will refuse.
-                self._connect(f"ipc://{path}" if same_host else f"{self.url.rpartition(':')[0]}:{port}", path)
+                self._connect(f"ipc://{path}" if same_host else f"{self._asked.rpartition(':')[0]}:{port}", path)
             case ["wait", state, reason]:
                 self._node_answered, self.trouble = True, reason
                 self.has_failed_target = state == "failed"

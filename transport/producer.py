@@ -12,6 +12,14 @@ from tickplant.tuples.controls import Tally
 from tickplant.tuples.errors import Error, FencedError, OutcomeUnknownError, ProtocolError, UnavailableError, WriteError
 from tickplant.tuples.schema import Schema
 
+_placement: list[Any] | None = None
+
+
+def write_as(placement: list[Any] | None) -> None:
+    """Sets the name and the generation of the node for which this process writes."""
+    global _placement
+    _placement = placement
+
 
 class Batch(NamedTuple):
     kind: int
@@ -70,6 +78,7 @@ class Producer:
             "generation": self._generation,
             "restarts": self._restarts,
             "lock": self._lock,
+            "placement": _placement,
             "identity": self._identity,
             "schema": self.schema and self.schema.to_wire(),
             "acknowledged": self._acknowledged,

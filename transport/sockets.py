@@ -4,6 +4,9 @@ import os
 import re
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import zmq
@@ -33,6 +36,15 @@ def parse_url(url: str) -> str:
     if parts is None or not 0 < int(parts[2]) < 65536:
         raise DefinitionError(f"{url!r} is not a node's address; one looks like {DEFAULT_URL}")
     return f"tcp://{parts[1]}:{parts[2]}"
+
+
+@cache
+def this_host() -> str:
+    """The same only for processes that share a kernel and a network, as two containers or namespaces do not."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip() + os.readlink("/proc/self/ns/net")
+    except OSError:
+        return os.uname().nodename
 
 
 def _open(kind: int) -> zmq.Socket[bytes]:
@@ -120,6 +132,16 @@ class Listener:
             reason = os.strerror(error.errno or 0)
             raise UnavailableError(f"cannot listen on {host}:{port} ({reason}); choose another with --port") from None
         return int(self._socket.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
+
+    def bind_tcp_within(self, host: str, ports: tuple[int, int] | None) -> int:
+        if ports is None:
+            return self.bind_tcp(host, 0)
+        first, count = ports[0], ports[1] - ports[0] + 1
+        # Processes that start together then seldom try the same ones.
+        for offset in range(os.getpid(), os.getpid() + count):
+            with suppress(UnavailableError):
+                return self.bind_tcp(host, first + offset % count)
+        raise UnavailableError(f"no port from {ports[0]} to {ports[1]} is free on {host}; widen actor-ports")
 
     def bind_ipc(self, path: str) -> None:
         self._socket.bind(f"ipc://{path}")

@@ -5,7 +5,7 @@ from typing import Any
 from tickplant.actors.stream.sources import LogSource
 from tickplant.storage.log import Log
 from tickplant.supervision.reports import report_sessions
-from tickplant.transport.guard import LOCK, PROMOTION, Guard
+from tickplant.transport.guard import RESERVED, Guard, is_replication
 from tickplant.transport.intake import Appender
 from tickplant.transport.outflow import Item, Outlet
 from tickplant.transport.server import Server, Session
@@ -60,7 +60,7 @@ def report_stream(log: Log, server: Server) -> dict[str, Any]:
         "producers": [
             [name, each.number, each.last_commit_time]
             for name, each in state.producers.items()
-            if isinstance(name, str) and name not in (LOCK, PROMOTION)
+            if isinstance(name, str) and (is_replication(name) or not name.startswith(RESERVED))
         ],
         "publishers": [
             [name, each.sequence, each.rows, each.first_commit_time, each.last_commit_time]

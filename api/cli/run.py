@@ -22,6 +22,18 @@ def run(
         str | None,
         typer.Option(metavar="ADDRESS", help="Where to listen. Beyond loopback, needs --insecure. Default: 127.0.0.1."),
     ] = None,
+    advertise: Annotated[
+        str | None, typer.Option(metavar="HOST", help="How other hosts reach this one. Default: that of --host.")
+    ] = None,
+    actor_ports: Annotated[
+        str | None, typer.Option(metavar="FIRST-LAST", help="The ports that actors take, one each. Default: any.")
+    ] = None,
+    addresses: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Lines of NAME URL that say where other nodes are now.")
+    ] = None,
+    generation: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Higher for each new placement; it fences earlier ones.")
+    ] = None,
     http: Annotated[
         bool | None, typer.Option("--http/--no-http", help="Whether to serve the page and REST. Default: yes.")
     ] = None,
@@ -45,7 +57,7 @@ def run(
     insecure: Annotated[
         bool | None, typer.Option("--insecure", help="Listen beyond loopback with no login: anyone there has control.")
     ] = None,
-    node: Annotated[str, typer.Option(metavar="NAME", help="This node's name.")] = "local",
+    node: Annotated[str | None, typer.Option(metavar="NAME", help="Which of the project's nodes this is.")] = None,
     log_level: Annotated[
         str | None, typer.Option(metavar="LEVEL", help="off, error, warning, info (the default), debug or trace.")
     ] = None,
@@ -58,6 +70,7 @@ def run(
     options |= {"http": http, "http_port": http_port, "http_host": http_host}
     options |= {"tls_certificate": tls_certificate, "tls_key": tls_key}
     options |= {"allowed_hosts": allowed_hosts, "allowed_origins": allowed_origins}
+    options |= {"advertise": advertise, "actor_ports": actor_ports, "addresses": addresses, "generation": generation}
     given = {name: value for name, value in options.items() if value is not None}
     settings = process.Settings(given, None if project is None else str(project), discard or (), node)
     process.run(settings, lambda *urls: print("ready", *filter(None, urls), flush=True))
