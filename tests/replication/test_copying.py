@@ -1,10 +1,12 @@
 import json
+import subprocess
+import sys
 
 import psutil
 import pytest
 
 import tickplant
-from tests.helpers import cli, kill_and_await_successor, status_of, wait_for, wait_for_state
+from tests.helpers import ROOT, cli, kill_and_await_successor, status_of, wait_for, wait_for_state
 from tests.replication.rig import FIELDS, copied, failure, numbers, pull, rows, trades, write
 from tickplant.tuples.errors import LockedError
 
@@ -222,3 +224,8 @@ def test_a_second_address_of_the_same_node_is_found_out(here):
     write(here, [3])
     with pytest.raises(tickplant.NotFoundError, match="did you mean 'Trades'"):
         here.verify("Trade")
+
+
+def test_the_example_fails_over_from_a_site_that_has_gone():
+    ran = subprocess.run([sys.executable, ROOT / "examples/two_sites.py"], capture_output=True, text=True)
+    assert ran.stdout == "equal: True\n189.25 None\n189.30 XNAS\n189.35 ARCX\n", ran.stderr
