@@ -8,7 +8,7 @@ from pathlib import Path
 from tickplant.tuples.errors import DamageError
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-DAMAGE_REMEDY = "Nothing was changed: restore it from a copy, or see 'Damage' in docs/operating.md"
+DAMAGE_REMEDY = "Nothing was changed: restore it from a copy, or see docs/damage.md"
 
 
 def damage(what: str) -> DamageError:

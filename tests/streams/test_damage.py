@@ -1,4 +1,4 @@
-"""What a user sees of a spoilt log, and the remedies of docs/operating.md."""
+"""What a user sees of a spoilt log, and the remedies of docs/damage.md."""
 
 import os
 import re

@@ -112,7 +112,7 @@ def test_a_missing_base_fails_its_table_until_the_table_is_made_again(trimmed):
     with pytest.raises(tickplant.Error, match=f"{base} is missing"):
         trimmed.start_actor("table/Ticks")
         trimmed.query(TOTALS)
-    assert "'Damage' in docs/operating.md" in wait_for_state(trimmed, "table/Ticks", "failed")["error"]
+    assert "see docs/damage.md" in wait_for_state(trimmed, "table/Ticks", "failed")["error"]
     trimmed.drop("table/Ticks")
     first = numbers(trimmed.read("Ticks"))[0]
     trimmed.create_table("Ticks", stream="Ticks")
