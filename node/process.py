@@ -16,6 +16,7 @@ from tickplant.node.checking import build, node_settings
 from tickplant.node.compiler import Compiler
 from tickplant.node.gateway import Gateway, check_exposure, url_of
 from tickplant.node.node import Node
+from tickplant.node.notifying import ServiceManager
 from tickplant.node.pending import Pending, is_down
 from tickplant.node.place import Place, choose_node
 from tickplant.node.roster import STREAM_ACTOR, TABLE_ACTOR
@@ -61,8 +62,9 @@ def run(settings: Settings, on_ready: Callable[[str, str | None], None], owner_p
         # Its data folder may be among what could not be read, so none is made.
         build(project, Compiler()).project.problems.raise_errors("it cannot run")
     check_exposure(spec)
-    _allow_many_files()
+    allow_many_files()
     reactor, folder = Reactor(), Path(spec.data).absolute()
+    manager = ServiceManager(reactor, is_embedded=owner_pipe is not None)
     with ExitStack() as stack:
         stack.callback(os.close, _claim(folder))
         catalogue = Catalogue(folder)
@@ -88,6 +90,9 @@ def run(settings: Settings, on_ready: Callable[[str, str | None], None], owner_p
             node.close()
         if not tree.is_closing:
             on_ready(url, gateway.url)
+            manager.tell("READY=1", f"STATUS=serving {url}")
+        reactor.run_until(lambda: tree.is_closing)
+        manager.tell("STOPPING=1")
         reactor.run_until(lambda: tree.is_closing and all(map(is_down, tree.by_name.values())))
         if failure is not None:
             raise failure
@@ -103,7 +108,7 @@ def _claim(folder: Path) -> int:
         raise UnavailableError(f"cannot use {folder} as a data folder: {error.strerror}") from None
 
 
-def _allow_many_files() -> None:
+def allow_many_files() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536) if hard > 0 else 10_240), hard))

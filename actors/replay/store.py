@@ -56,8 +56,8 @@ class Store:
     def __init__(self, folder: Path) -> None:
         make_folder(folder)
         self._db = db = sqlite3.connect(folder / _FILE_NAME)
-        # A power cut may take back the last commits, and the stream then gives them again.
-        db.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+        # A power cut may take back the last commits, and the stream then gives them again. A backup reads meanwhile.
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
         if not (version := self._one("PRAGMA user_version")[0]):
             db.executescript(_TABLES)
         elif version != FORMAT_VERSION:
@@ -80,6 +80,7 @@ class Store:
     @staticmethod
     def set_aside(folder: Path) -> None:
         # Its journal first, or a crash could leave that to be applied to a new file.
+        (folder / f"{_FILE_NAME}-shm").unlink(missing_ok=True)
         for name in (f"{_FILE_NAME}-wal", _FILE_NAME):
             if (folder / name).exists():
                 (folder / name).replace(folder / f"damaged-{name}")

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from tickplant.cli import (
+    backup,
     control,
     credentials,
     demo,
@@ -43,6 +44,7 @@ _COMMANDS: list[Callable[..., None]] = [
 _COMMANDS += [*streams.COMMANDS, *guards.COMMANDS, *replicate.COMMANDS, *feeds.COMMANDS, *spool.COMMANDS]
 _COMMANDS += [control.status, control.start, control.stop, control.restart, control.suspend, control.resume]
 _COMMANDS += [control.log_level, credentials.password, credentials.token]
+_COMMANDS += [backup.backup, backup.restore]
 for command in _COMMANDS:
     app.command()(command)
 app.add_typer(fx.app, name="fx")

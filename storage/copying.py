@@ -1,0 +1,94 @@
+"""Copying a stream's log while its process appends to it, rolls it and trims it."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+from tickplant.storage.files import damage
+from tickplant.storage.segment import BadRecordError, Segment, segment_path
+
+_CHUNK_BYTES = 4 << 20
+
+
+class HeldFile:
+    """It stays readable when it is unlinked, or when another takes its name."""
+
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self.path = path
+        self._descriptor = os.open(path, os.O_RDONLY)
+        stack.callback(os.close, self._descriptor)
+        self.measure()
+
+    def measure(self) -> None:
+        self.size = os.fstat(self._descriptor).st_size
+
+    def copy_to(self, target: Path) -> None:
+        """As much as it held when it was last measured."""
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("xb") as file:
+            while chunk := os.pread(self._descriptor, min(_CHUNK_BYTES, self.size - file.tell()), file.tell()):
+                file.write(chunk)
+
+
+class HeldLog:
+    """Raises DamageError or FileNotFoundError for a hole, which may be only a roll or a trim that it ran into."""
+
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self.folder, self._stack = folder, stack
+        self._segments: dict[int, HeldFile] = {}
+        self.extend()
+
+    def extend(self) -> None:
+        """Takes in what has been written since. The end before that is where `copy_to` may stop at the earliest."""
+        self._least_end = max(((number, held.size) for number, held in self._segments.items()), default=(0, 0))
+        names = [name.partition(".") for name in os.listdir(self.folder)]
+        firsts, logs, indexes = (
+            [int(stem) for stem, _, suffix in names if suffix == kind and stem.isdecimal()]
+            for kind in ("first", "log", "index")
+        )
+        if not logs:
+            raise damage(f"{self.folder} holds no log")
+        start = self._least_end[0] or max(firsts, default=min(logs))
+        # An index is written only once the next segment exists.
+        for number in range(start, max(start, *logs, *(each + 1 for each in indexes)) + 1):
+            if number not in self._segments:
+                try:
+                    self._segments[number] = HeldFile(segment_path(self.folder, number), self._stack)
+                except FileNotFoundError:
+                    raise damage(f"{segment_path(self.folder, number)} is missing") from None
+            self._segments[number].measure()
+
+    def copy_to(self, target: Path, until_ns: int) -> None:
+        """Every record is checked. The copy ends before the first that is unfinished, or was committed later."""
+        target.mkdir(parents=True, exist_ok=True)
+        segment_path(target, min(self._segments)).with_suffix(".first").touch()
+        previous = None
+        for number, held in self._segments.items():
+            held.copy_to(path := segment_path(target, number))
+            try:
+                end = self._sound_end(segment := Segment(path), until_ns)
+            except BadRecordError as bad:
+                raise BadRecordError(held.path, bad.offset) from None
+            if previous is not None:
+                if previous[1] != segment.opening.first_row:
+                    raise BadRecordError(self._segments[number - 1].path, previous[0].size)
+                previous[0].save_index()
+            if end[0] < segment.size:
+                os.truncate(path, end[0])
+                return
+            previous = segment, end[1]
+
+    def _sound_end(self, segment: Segment, until_ns: int) -> tuple[int, int]:
+        """The offset and the row."""
+        offset, row = 0, segment.opening.first_row
+        try:
+            for header, record in segment.scan():
+                after = offset + len(record) if offset else segment.first_data
+                # If the clock was set back, records that were acknowledged long ago seem to lie in the future.
+                if offset and header.commit_time > until_ns and (segment.number, after) > self._least_end:
+                    break
+                offset, row = after, row + header.rows
+        except BadRecordError as bad:
+            if not offset or segment.number + 1 in self._segments or segment.was_synced_past(bad.offset):
+                raise
+        return offset, row
