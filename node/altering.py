@@ -80,7 +80,7 @@ class Altering:
         roster, catalogue = self._roster, self._catalogue
         specs = {actor: roster.spec_of(entry) for actor, entry in catalogue.by_actor().items()}
         specs |= {actor: roster.job_spec(job) for actor, job in catalogue.jobs.items() if job.settings is not None}
-        return [actor for actor, spec in specs.items() if roster.run(actor, spec)]
+        return [actor for actor, spec in specs.items() if roster.run(actor, spec, starts_if_stopped=False)]
 
 
 class _Alteration(Revision):

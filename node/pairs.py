@@ -49,17 +49,18 @@ class Pairs:
         return [name for name in self._catalogue.streams if name not in ALERT_TABLES]
 
     def run_pairs(self, name: str, pairs: list[tuple[str, str]]) -> Pending:
-        """These and no others."""
+        """These and no others. It answers false, and does nothing, for a coordinator that is stopping or suspended."""
         job, coordinator = self._job(name), self._directory.find(name)
         if len(pairs) > MAX_PAIRS:
             raise DefinitionError(f"a replication has at most {MAX_PAIRS:,} pairs, and this would have {len(pairs):,}")
         if coordinator.state != "running":
-            return Pending(lambda: True)
+            return Pending(lambda: True, lambda: False)
         wanted = {f"{name}{MEMBER_SEPARATOR}{check_name(target)}": (source, target) for source, target in pairs}
         self._streams |= wanted
         for actor, streams in wanted.items():
             self._roster.run(actor, pair_spec(job, *streams))
-        return self._roster.retire(each for each in self._roster.with_members(name)[1:] if each.name not in wanted)
+        retired = self._roster.retire(each for each in self._roster.with_members(name)[1:] if each.name not in wanted)
+        return Pending(retired.is_due, lambda: retired.result() is None)
 
     def pairs(self, name: str | None = None) -> list[dict[str, Any]]:
         jobs = [each for each in self._catalogue.jobs.values() if each.kind == _KIND and each.settings is not None]
@@ -69,7 +70,9 @@ class Pairs:
     def verify(self, name: str) -> str:
         """Starts a verifier, which the caller asks for its findings."""
         actor = f"verify/{next(self._verifiers)}"
-        self._roster.run(actor, verifier_spec(*self._named(name)))
+        job, pairs = self._named(name)
+        is_all_of_several = MEMBER_SEPARATOR not in name and spec_of(job).source_stream is None
+        self._roster.run(actor, verifier_spec(job, None if is_all_of_several else pairs))
         verifier = self._directory.find(actor)
 
         def remove_once_ended() -> bool:

@@ -54,8 +54,8 @@ def pair_spec(job: Job, source: str, target: str) -> ChildSpec:
     return _child(job, "pair:PairActor", job.created, source, target)
 
 
-def verifier_spec(job: Job, pairs: list[tuple[str, str, str]]) -> ChildSpec:
-    return replace(_child(job, "verifier:VerifierActor", pairs), restart=Restart.TEMPORARY)
+def verifier_spec(job: Job, pairs: list[tuple[str, str, str]] | None) -> ChildSpec:
+    return replace(_child(job, "verifier:VerifierActor", job.actor, pairs), restart=Restart.TEMPORARY)
 
 
 def _child(job: Job, actor_class: str, *arguments: Any) -> ChildSpec:

@@ -60,7 +60,7 @@ class Roster:
         if kind == "table" and name in SYSTEM_TABLES and actor not in self._tree.by_name and not self._tree.is_closing:
             self.run(actor, _child(SYSTEM_TABLE_ACTOR, name, self._inputs.relation(actor).to_wire()))
 
-    def run(self, name: str, spec: ChildSpec) -> str | None:
+    def run(self, name: str, spec: ChildSpec, starts_if_stopped: bool = True) -> str | None:
         """Says whether it is `started` or `restarted`, unless it has this spec already."""
         self._directory.advance()
         if not isinstance(worker := self._tree.by_name.get(name), Worker):
@@ -71,10 +71,16 @@ class Roster:
         if worker.spec == spec:
             return None
         self.halts.clear(name)
-        # They start again as they get their own new specs.
-        for member in self.with_members(name)[1:]:
+        # They start again as they get their own new specs, which only an actor of the same class gives them.
+        for member in (members := self.with_members(name)[1:]):
             self._tree.stop(member)
+        if members and spec.actor_class != worker.spec.actor_class:
+            retired = self.retire(members)
+            self._directory.when(lambda: retired.is_due() and retired.result() is None)
+        stays_stopped = not (starts_if_stopped or worker.is_wanted or worker.has_failed)
         self._tree.redefine(worker, spec)
+        if stays_stopped:
+            self._tree.stop(worker)
         return "restarted"
 
     def retire(self, children: Iterable[Child], files: Iterable[str] = ()) -> Pending:

@@ -52,6 +52,8 @@ class Reading:
     def __init__(self, end: End, start: Start, options: dict[str, Any]) -> None:
         self._wire, self._track = Wire(end.url, f"stream/{end.stream}"), Track(start, options | {"once": True})
         self._wire.link.begin(self._track.follower, DEFAULT_TIMEOUT_SECONDS)
+        # The first row of a promoted target that is not a copy, once the reading has ended there.
+        self.first_own_row: int | None = None
 
     def begin(self) -> int:
         self._wire.wait_for(self._track.take)
@@ -74,7 +76,13 @@ class Reading:
                 elif not ways:
                     raise UnfitError(item[0].first_row)
                 elif batch := (route := ways[item[0].class_index]).translate(item):
-                    yield Record(Cursor.of_record(item[0].meta).row if is_target else end_of(item), item, route, batch)
+                    if not is_target:
+                        yield Record(end_of(item), item, route, batch)
+                    elif cursor := Cursor.of_record(item[0].meta):
+                        yield Record(cursor.row, item, route, batch)
+                    else:
+                        self.first_own_row = item[0].first_row
+                        return
 
     def close(self) -> None:
         self._wire.close()
@@ -107,9 +115,12 @@ class Comparison:
             try:
                 if is_trimmed:
                     held, wanted = self._from_first_held(held, wanted, cursor)
-                return self._compare(wanted, held, source.end.row, target.schema)
+                difference = self._compare(wanted, held, source.end.row, target.schema)
             except UnfitError as error:
                 return f"the target's schema does not hold the source's row {error.args[0]}"
+            if difference is None and ours.first_own_row is not None:
+                return f"the target has been promoted, and its rows from {ours.first_own_row} on are its own"
+            return difference
 
     def _from_first_held(
         self, held: Iterator[Record], wanted: Iterator[Record], cursor: Cursor

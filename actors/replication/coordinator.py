@@ -42,7 +42,10 @@ class CoordinatorActor(ProcessActor):
         while True:
             pairs = running if running is not None and spec.runs_once else (yield from self._wanted_pairs())
             if pairs != running:
-                yield from errands.call(url, "run_pairs", name=name, pairs=(running := pairs))
+                if not (yield from errands.call(url, "run_pairs", name=name, pairs=pairs)):
+                    yield from errands.pause(_LOOK_SECONDS)
+                    continue
+                running = pairs
                 self._host.pulse.set_row(len(pairs))
             states = yield from errands.call(url, "pairs", name=name)
             failed = [each["target"] for each in states if each["state"] == "failed"]
@@ -58,5 +61,4 @@ class CoordinatorActor(ProcessActor):
     def _wanted_pairs(self) -> Steps[list[tuple[str, str]]]:
         if not self._spec.replicate_all_streams:
             return self._spec.pairs
-        names = yield from self._errands.call(self._source.url, "stream_names")
-        return [(name, name) for name in names if name not in self._spec.exclude_streams]
+        return self._spec.pairs_among((yield from self._errands.call(self._source.url, "stream_names")))

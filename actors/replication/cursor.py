@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgpack
 
 from tickplant.project.replication.spec import ReplicationSpec
-from tickplant.transport.guard import REPLICA
+from tickplant.transport.guard import REPLICA, is_replication
 from tickplant.tuples.errors import HaltError
 from tickplant.tuples.position import Position
 
@@ -39,8 +39,10 @@ class Cursor(NamedTuple):
         return Cursor(incarnation, events, int.from_bytes(packed[-_ROW_BYTES:]), *rest)
 
     @staticmethod
-    def of_record(meta: memoryview) -> Cursor:
-        return Cursor.unpack(msgpack.unpackb(meta)[2])
+    def of_record(meta: memoryview) -> Cursor | None:
+        """None for one that another writer stored, once the target had been promoted."""
+        producer, _, cursor, *_ = msgpack.unpackb(meta)
+        return Cursor.unpack(cursor) if is_replication(producer) else None
 
     def position_in(self, identity: str) -> Position:
         return Position(identity, self.incarnation, self.events, self.row)

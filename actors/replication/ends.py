@@ -56,6 +56,9 @@ def objection(spec: ReplicationSpec, source: Standing, target: Standing) -> str 
         return "the target is its own source; choose another"
     if target.is_promoted:
         return PROMOTED
+    # An empty stream would otherwise become a replica of its own copy, and then nobody could write to either.
+    if source.replication and not source.is_promoted and source_identity_in(source.replication) == target.end.identity:
+        return "the source is itself a replica of the target. Leave this stream out, or promote the source first"
     return misfit(spec, source, target)
 
 

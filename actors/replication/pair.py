@@ -31,6 +31,7 @@ from tickplant.tuples.errors import (
     NotFoundError,
     OutcomeUnknownError,
     PositionError,
+    UnavailableError,
     WriteError,
 )
 
@@ -81,7 +82,7 @@ class PairActor(ProcessActor):
             return True
         except TargetChangedError:
             return False
-        except (NotFoundError, DiskFullError, OutcomeUnknownError) as error:
+        except (NotFoundError, UnavailableError, DiskFullError, OutcomeUnknownError) as error:
             # The last is a target that was put back from a copy, whose own cursor says where to go on.
             if self._spec.runs_once:
                 raise

@@ -79,7 +79,7 @@ class Target:
         with self._errands.link(self.end.url, f"stream/{self.end.stream}", track.follower):
             while not track.has_ended:
                 if taken := (yield from self._errands.until(track.take)):
-                    return Cursor.of_record(taken[0].meta).row
+                    return cursor.row if (cursor := Cursor.of_record(taken[0].meta)) else None
         return None
 
     def _alter_under_lock(self, schema: Schema) -> Steps[None]:

@@ -23,18 +23,29 @@ _UNASKED_SECONDS = 30
 
 
 class VerifierActor(ProcessActor):
-    def __init__(self, settings: dict[str, Any], pairs: list[tuple[str, str, str]]) -> None:
+    def __init__(self, settings: dict[str, Any], replication: str, pairs: list[tuple[str, str, str]] | None) -> None:
         super().__init__()
-        self._spec, self._pairs = ReplicationSpec(**settings), pairs
+        self._spec, self._replication, self._pairs = ReplicationSpec(**settings), replication, pairs
 
     def on_start(self) -> None:
         self._host.reactor.after(_UNASKED_SECONDS, self.stop)
 
     def on_receive(self, message: Any) -> list[dict[str, Any]]:
         try:
-            return [self._verify(*each) for each in self._pairs]
+            return [self._verify(*each) for each in self._pairs or self._due_pairs()]
         finally:
             self.stop()
+
+    def _due_pairs(self) -> list[tuple[str, str, str]]:
+        """Those that there should be. Going by those that run would pass over a stream that none is copying."""
+        spec, pairs = self._spec, self._spec.pairs
+        if spec.replicate_all_streams:
+            pairs = spec.pairs_among(
+                call_node(spec.source_url or self._host.url, DEFAULT_TIMEOUT_SECONDS, "stream_names")
+            )
+        if spec.source_stream is not None:
+            return [(self._replication, *pairs[0])]
+        return [(f"{self._replication}:{target}", source, target) for source, target in pairs]
 
     def _verify(self, actor: str, source_name: str, target_name: str) -> dict[str, Any]:
         source, target = ends_of(self._spec, source_name, target_name, self._host.url)
@@ -83,16 +94,28 @@ class VerifierActor(ProcessActor):
         """Waits for a pair that is at work to reach the source's end, for as long as it makes headway."""
         reached, deadline = None, monotonic() + DEFAULT_TIMEOUT_SECONDS
         while True:
-            state = call_node(self._host.url, DEFAULT_TIMEOUT_SECONDS, "state", name=actor)
-            standing = self._standing(target)
+            is_idle = self._is_idle(actor)
+            try:
+                standing = self._standing(target)
+            except NotFoundError:
+                if is_idle or monotonic() > deadline:
+                    raise NotFoundError("the target does not exist, so nothing of the source has been copied") from None
+                sleep(_POLL_SECONDS)
+                continue
             cursor = None if standing.cursor is None else Cursor.unpack(standing.cursor)
             if cursor != reached:
                 reached, deadline = cursor, monotonic() + DEFAULT_TIMEOUT_SECONDS
             has_arrived = cursor is not None and cursor.events >= source.end.events and cursor.row >= source.end.row
-            is_idle = state in ("stopped", "failed", "suspended") or self._spec.schedule is not None
             if has_arrived or is_idle or monotonic() > deadline:
                 return standing
             sleep(_POLL_SECONDS)
+
+    def _is_idle(self, actor: str) -> bool:
+        try:
+            state = call_node(self._host.url, DEFAULT_TIMEOUT_SECONDS, "state", name=actor)
+        except NotFoundError:  # Its coordinator has yet to start it.
+            state = call_node(self._host.url, DEFAULT_TIMEOUT_SECONDS, "state", name=self._replication)
+        return state in ("stopped", "failed", "suspended") or self._spec.schedule is not None
 
     def _standing(self, end: End) -> Standing:
         return standing_of(end.url, end.stream, DEFAULT_TIMEOUT_SECONDS)

@@ -40,6 +40,10 @@ class ReplicationSpec:
             return [(self.source_stream, self.target_stream or self.source_stream)]
         return [(each.partition(":")[0], each.partition(":")[2]) for each in self.streams]
 
+    def pairs_among(self, source_streams: list[str]) -> list[tuple[str, str]]:
+        """With `replicate_all_streams`."""
+        return [(name, name) for name in source_streams if name not in self.exclude_streams]
+
     @property
     def runs_once(self) -> bool:
         return self.mode == "batch" and self.schedule is None

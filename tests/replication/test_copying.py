@@ -190,6 +190,42 @@ def test_all_streams_also_later_ones_but_not_system_or_excluded_ones(here, there
     assert {row["kind"] for row in here.status()} == {"stream"}
 
 
+def test_verify_of_all_streams_goes_by_the_source_and_not_by_the_pairs_that_run(here, there):
+    name = here.replicate(source_url=there.url, replicate_all_streams=True)
+    trades(there)
+    assert here.verify(name).rows == 3
+    here.stop_actor(name)
+    trades(there, "Later")
+    assert here.verify(name).difference.startswith("Later: the target does not exist")
+
+
+def test_pairs_that_a_new_definition_lacks_are_gone_for_good(here, there):
+    trades(there)
+    name = here.replicate("R", source_url=there.url, streams="Trades:Copy,Trades:Other")
+    pull(here, there, name="R", replace=True)
+    wait_for(lambda: [row["name"] for row in here.status() if row["kind"] == "replication"] == [name])
+    write(there, [3])
+    assert copied(here, name) == [0, 1, 2, 3] and 3 not in numbers(here, "Other")
+
+
+def test_an_empty_source_does_not_become_a_replica_of_its_own_copy(here, there):
+    trades(there, count=0)
+    name, back = pull(here, there), there.replicate(source_url=here.url, source_stream="Copy", target_stream="Trades")
+    assert "itself a replica of the target" in failure(there, back)
+    write(there, [1])
+    assert copied(here, name) == [1]
+
+
+def test_verify_after_a_promotion_says_what_was_left_behind(here, there):
+    trades(there)
+    copied(here, name := pull(here, there))
+    here.promote("Copy")
+    write(here, [13], "Copy")
+    assert "promoted, and its rows from 3 on are its own" in here.verify(name).difference
+    write(there, [3])
+    assert "the target lacks the source's row 3" in here.verify(name).difference
+
+
 def test_one_failing_pair_among_ten(here, there):
     names = [f"S{n}" for n in range(10)]
     for each in names:

@@ -183,3 +183,15 @@ def test_random_alters_and_writes_against_a_model(tmp_path, seed):
             assert len(model.classes) > 1 and model.as_read(followed) == model.as_read(model.rows)
     finally:
         node.close()
+
+
+def test_what_a_user_has_stopped_stays_stopped_and_later_starts_with_the_change(plant):
+    plant.create_table("Held", "id int", key="id")
+    plant.create_alert("held", query="SELECT * FROM Held")
+    plant.publish("Held", [(1,)])
+    for name in (names := ["table/Held", "alert/held"]):
+        plant.stop_actor(name)
+    plant.alter_stream("Held", add="note string")
+    assert [row["state"] for row in plant.status() if row["name"] in names] == ["stopped"] * 2
+    plant.start_actor("table/Held")
+    assert plant.query("SELECT * FROM Held").to_dicts() == [{"id": 1, "note": None}]
