@@ -87,7 +87,9 @@ class Actor(ProcessActor):
                 return history.poll()
             except TruncatedError as error:
                 first_row = error.first_row
-            history.go_on()
+            if not history.go_on():
+                delivery.begin(history.follower, poll)
+                return None
             delivery.schedule()
             if on_truncate is None:
                 self.log.warning("%s was truncated: rows taken from number %d on may be gone", name, first_row)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -21,6 +22,8 @@ from tickplant.tuples.types import BOOL, LONG, STRING, TIMESTAMP, Field, Type, f
 from tickplant.tuples.values import to_cell
 
 _BYTES_PER_BATCH = 1 << 20
+# A TruncatedError's position: the row, the last truncation that it told of, and the first row that the reader ever had.
+_RESTART = re.compile(r"t1\.(\d{1,18})\.(\d{1,18})\.(\d{1,18})")
 _DETAILS = (Field(ROW_COLUMN, LONG), Field(COMMITTED_COLUMN, TIMESTAMP))
 _DELETED = Field(DELETED_COLUMN, BOOL)
 INCIDENT_FIELDS = (Field("time", TIMESTAMP), Field("row", LONG), Field("what", STRING))
@@ -44,7 +47,11 @@ class History:
         self._read: list[Rows] = []
         self._stopped_at: Position | None = None
         options = {"from_time": self._times[0], "until_time": self._times[1], "symbols": self._symbols, "once": once}
-        self.track = Track(_to_start(start), options, on_news)
+        self._on_news = on_news
+        restart = _RESTART.fullmatch(start) if isinstance(start, str) else None
+        self.track = Track(int(restart[1]) if restart else _to_start(start), options, on_news)
+        if restart:
+            self.track.known_until, self.track.held_from = int(restart[2]), int(restart[3])
         self.follower = self.track.follower
 
     def fields(self, with_deletes: bool) -> tuple[Field, ...]:
@@ -56,9 +63,20 @@ class History:
     def position(self) -> Position:
         return self._stopped_at or self.track.position
 
-    def go_on(self) -> None:
-        """After a TruncatedError, which every poll would otherwise raise again."""
-        self.track.taken_back = self._stopped_at = None
+    def go_on(self) -> bool:
+        """After a TruncatedError, which every poll would otherwise raise again.
+
+        Rows that were not handed over may be among the removed, and must be asked for again. It then returns false,
+        and has a new follower, which raises the error again if rows that were handed over are concerned.
+        """
+        old, place = self.track, self.position
+        old.taken_back = self._stopped_at = None
+        if not self._read:
+            return True
+        self._read = []
+        self.track = Track([place] if place.identity else old.start, old.options, self._on_news)
+        self.track.held_from, self.follower = old.held_from, self.track.follower
+        return False
 
     def poll_started(self) -> bool | None:
         if self.track.schema is None:
@@ -77,7 +95,7 @@ class History:
                     break
                 self._read += more
                 size += sum(len(rows.payload) for rows in more)
-            self._stop_if_truncated(before)
+                self._stop_if_truncated(before)
             batch, self._read = self._read, []
             if batch and len(result := self._result(batch)):
                 return result
@@ -99,6 +117,7 @@ class History:
                 f"the stream has been truncated, and rows that were read from number {first} on may be gone; "
                 f"discard those, and start again from row {first}",
                 first,
+                f"t1.{first}.{self.track.known_until}.{self.track.held_from}",
             )
 
     def _result(self, batch: list[Rows]) -> Result:

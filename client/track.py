@@ -29,9 +29,11 @@ _EVENT_KINDS = (RecordKind.SCHEMA, RecordKind.TRUNCATE, RecordKind.INCARNATION)
 class TruncatedError(PositionError):
     """A truncation has removed rows that the reader may have had. All that it has from before `first_row` stands."""
 
-    def __init__(self, message: str, first_row: int = 0) -> None:
+    def __init__(self, message: str, first_row: int = 0, position: str | None = None) -> None:
         super().__init__(message)
         self.first_row = first_row
+        # As a `start`, it is that row, and also reports any later truncation that reaches further back.
+        self.position = position
 
 
 class Rows(NamedTuple):
@@ -121,7 +123,8 @@ class Track:
         self.taken_back: int | None = None
         # The follower has had no row before this one.
         self.held_from = 0
-        self._known_until = 0
+        # The number of the last event that is a truncation and has been taken into account.
+        self.known_until = 0
         self._cuts = Cuts([])
         self._cut: Cut | None = None
         self.has_ended = False
@@ -173,7 +176,7 @@ class Track:
 
     def _begin(self, welcome: dict[str, Any]) -> None:
         self._identity, self._incarnation, self._events, self.row = welcome["position"]
-        if self.schema is None and not isinstance(self.start, list):
+        if self.schema is None and not isinstance(self.start, list) and not self.known_until:
             self.held_from = self.row
         truncations = [Truncation(*each) for each in welcome["truncations"]]
         for truncation in truncations:
@@ -208,8 +211,8 @@ class Track:
         return Event(RecordKind(header.kind), self.position, header.commit_time, body, meta)
 
     def _learn_of(self, truncation: Truncation) -> None:
-        if truncation.events > self._known_until:
-            self._known_until = truncation.events
+        if truncation.events > self.known_until:
+            self.known_until = truncation.events
             if (first := max(truncation.first_removed, self.held_from)) < self.row:
                 self.taken_back = first if self.taken_back is None else min(first, self.taken_back)
 

@@ -49,6 +49,20 @@ def test_a_follower_that_had_the_rows_is_told_where_to_start_again(ticks):
     assert numbers(ticks.read("Ticks", from_time=20)) == [2, 5]
 
 
+def test_a_second_truncation_before_starting_again_is_not_missed(ticks):
+    with ticks.follow("Ticks") as follow:
+        take(follow, 5)
+        ticks.truncate("Ticks", 60)
+        with pytest.raises(TruncatedError) as first:
+            follow.next(timeout=30)
+    assert numbers(ticks.read("Ticks", first.value.position)) == []
+    ticks.truncate("Ticks", 50)
+    with pytest.raises(TruncatedError) as second:
+        ticks.read("Ticks", first.value.position)
+    assert (first.value.first_row, second.value.first_row) == (4, 1)
+    assert numbers(ticks.read("Ticks", second.value.position)) == [2, 3]
+
+
 def test_tail_stops_with_the_reason(ticks):
     command = [*COMMAND, "tail", "Ticks", "--follow", "--format", "jsonl", "--url", ticks.url]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as tail:
@@ -90,3 +104,25 @@ def test_each_class_is_cut_and_sieved_by_its_own_columns(plant):
 def test_the_manuals_example(plant):
     exec("".join(blocks("docs/truncation.md", "python")), {"plant": plant})
     assert len(plant.read("Trades")) == 1
+
+
+def test_an_actor_that_was_behind_gets_no_removed_row_after_it_is_told(ticks):
+    listener = ticks.spawn(Listener, "Listener")
+    wait_for(lambda: len(listener.ask("heard")) == 5)
+    for first, from_time, told in [(5, 80, []), (8, 50, ["from 1"])]:
+        before = listener.ask("heard")
+        ticks.suspend_actor("actor/Listener")
+        ticks.publish("Ticks", [(first, 90), (first + 1, 30)])
+        ticks.truncate("Ticks", from_time)
+        ticks.publish("Ticks", [(first + 2, 40)])
+        ticks.resume_actor("actor/Listener")
+        wait_for(lambda: first + 2 in listener.ask("heard"))  # noqa: B023
+        assert listener.ask("heard") == [*before, *told, first + 1, first + 2]
+
+
+def test_a_system_stream_can_be_neither_truncated_nor_locked(plant):
+    for name in ("LVAlerts", "LVAlertDeliveries", "LVTables"):
+        with pytest.raises(tickplant.DefinitionError, match="system table"):
+            plant.truncate(name, 0)
+        with pytest.raises(tickplant.DefinitionError, match="system table"):
+            plant.lock(name)
