@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
-from tickplant.tuples.errors import SettingError, suggest
+from tickplant.tuples.errors import DefinitionError, SettingError, suggest
 
 MAX_REPLAY_LIMIT = 1_000_000_000
 MAX_KEEP_WEEKS = 5200
@@ -62,8 +62,10 @@ class FeedSpec:
             ("reset", 'a day and a time, as in "Saturday 17:00"'),
             ("tz", "a zone, such as America/New_York"),
         ):
-            if not isinstance(value := getattr(self, setting), str) or not value:
-                raise SettingError(f"a feed needs {setting}, {meaning}{f'; got {value!r:.60}' * bool(value)}", setting)
+            if (value := getattr(self, setting)) in ("", None):
+                raise DefinitionError(f"a feed needs {setting}, {meaning}")
+            if not isinstance(value, str):
+                raise SettingError(f"{setting} is {meaning}; got {value!r:.60}", setting)
         self.reset = str(Reset(self.reset, self.tz))
         for setting, most in (("replay_limit", MAX_REPLAY_LIMIT), ("keep_weeks", MAX_KEEP_WEEKS)):
             if type(value := getattr(self, setting)) is not int or not 1 <= value <= most:

@@ -184,3 +184,11 @@ def test_the_example_runs():
 def test_the_manuals_code_runs(plant, capsys):
     exec("".join(blocks("docs/replay.md", "python")), {"plant": plant})
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["1", "0", "1"]
+
+
+def test_check_reports_a_feeds_wrong_stream_once(tmp_path):
+    (tmp_path / "tickplant.conf").write_text(
+        'streams.Fills.fields = "who string"\nfeeds.X { stream = 7.5, user = who }'
+    )
+    said = cli("check", tmp_path)
+    assert said.returncode == 1 and (said.stdout + said.stderr).count("X: ") == 1
