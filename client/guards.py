@@ -29,12 +29,13 @@ _RELEASE_SECONDS = 2.0
 class Lock:
     """A stream's write lock. It ends when it is closed, or when its process dies or is silent for five seconds."""
 
-    def __init__(self, url: str, name: str, timeout: float, tokens: dict[str, bytes]) -> None:
-        self._name, self._tokens = name, tokens
+    def __init__(self, url: str, names: list[str], timeout: float, tokens: dict[str, bytes]) -> None:
+        """Each of the names leads to the stream: its own, and its tables'."""
+        self._names, self._tokens = names, tokens
         self._news = threading.Event()
         self._lease = lease = Lease(self._news.set)
         self._thread = background()
-        self._link = Link(self._thread.reactor, url, f"stream/{name}")
+        self._link = Link(self._thread.reactor, url, f"stream/{names[0]}")
         self._renewing: Timer | None = None
         self._is_closed = False
         self._thread.submit(lambda: self._begin(timeout))
@@ -45,7 +46,7 @@ class Lock:
         except BaseException:
             self._thread.submit(self._end)
             raise
-        tokens[name] = lease.token
+        tokens |= dict.fromkeys(names, lease.token)
 
     @property
     def is_held(self) -> bool:
@@ -56,8 +57,9 @@ class Lock:
         if self._is_closed:
             return
         self._is_closed, lease = True, self._lease
-        if self._tokens.get(self._name) == lease.token:
-            del self._tokens[self._name]
+        for name in self._names:
+            if self._tokens.get(name) == lease.token:
+                del self._tokens[name]
         self._thread.submit(lease.release)
         try:
             # If the stream is out of reach, the lock lapses once it is back.
@@ -103,9 +105,11 @@ class GuardCalls(Connection):
         than `wait` seconds, it raises LockedError.
         """
         deadline = monotonic() + wait
+        streams = {each["name"]: each.get("stream") or each["name"] for each in self._call("describe", name=None)}
+        names = [name, *(other for other, stream in streams.items() if stream == streams.get(name))]
         while True:
             try:
-                self._open.add(lock := Lock(self._checked_url(), name, self._timeout, self._lock_tokens))
+                self._open.add(lock := Lock(self._checked_url(), names, self._timeout, self._lock_tokens))
                 return lock
             except LockedError:
                 if monotonic() >= deadline:

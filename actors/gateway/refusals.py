@@ -16,7 +16,9 @@ _KINDS: list[tuple[type[errors.Error], int, str]] = [
     (errors.DiskFullError, 507, "disk_full"),
     (errors.OutcomeUnknownError, 504, "outcome_unknown"),
     (errors.UnavailableError, 503, "unavailable"),
+    (errors.LockedError, 423, "locked"),
     (errors.WriteError, 409, "write"),
+    (errors.PositionError, 409, "position"),
     (errors.ActorError, 409, "actor"),
     (errors.Error, 500, "internal"),
 ]

@@ -12,6 +12,8 @@ from tickplant.project.simulation.spec import SimulationSpec
 from tickplant.tuples.errors import (
     DamageError,
     DefinitionError,
+    DiskFullError,
+    LockedError,
     OutcomeUnknownError,
     ReconnectError,
     RowError,
@@ -56,8 +58,8 @@ class SimulationActor(Actor):
 def _telling_the_supervisor() -> Iterator[None]:
     try:
         yield
-    except (UnavailableError, OutcomeUnknownError) as error:
-        # A stream that is stopped for a while is no failure, and the cursor says where to go on.
+    except (UnavailableError, OutcomeUnknownError, LockedError, DiskFullError) as error:
+        # A stream that is stopped, locked or full for a while is no failure, and the cursor says where to go on.
         raise ReconnectError(str(error)) from None
     except (RowError, DefinitionError) as error:
         # The one error that is not restarted. A large file with a bad row would be read again for ever.

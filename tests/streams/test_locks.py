@@ -50,6 +50,17 @@ def test_only_the_holder_writes_truncates_or_alters(plant, other):
     assert numbers(plant.read("Ticks")) == [1, 4, 5]
 
 
+def test_a_holder_writes_under_any_name_of_the_stream(plant, other):
+    plant.create_table("Last", stream="Ticks", key="n")
+    for locked in ("Ticks", "Last"):
+        with plant.lock(locked):
+            plant.publish("Ticks", [(1,)])
+            plant.publish("Last", [(2,)])
+            with pytest.raises(LockedError):
+                other.publish("Last", [(3,)])
+    assert numbers(plant.read("Ticks")) == [1, 2, 1, 2]
+
+
 def test_a_lock_outlasts_its_stream_and_ends_with_its_plant(plant, other):
     lock = other.lock("Ticks")
     kill_and_await_successor(plant, "stream/Ticks")
