@@ -14,6 +14,7 @@ from typing import Any
 from tickplant.client.plant import Plant
 from tickplant.project.specs import column_names
 from tickplant.supervision.host import refuse_while_importing
+from tickplant.transport.credentials import Address, Credentials, membership_from
 from tickplant.transport.link import DEFAULT_TIMEOUT_SECONDS
 from tickplant.tuples.errors import ActorError, UnavailableError, error_from_wire
 
@@ -32,12 +33,12 @@ def start(
 ) -> "EmbeddedPlant":
     """Starts a node on a free port and connects to it. With no `data` folder, nothing is kept after it closes.
 
-    It runs the project, if one is given, but takes no data folder or port from it. `discard` is as in `reload`.
+    It runs the project, if one is given, but takes no data folder, port or keys from it. `discard` is as in `reload`.
     With `http_port`, where 0 picks a free one, it also serves HTTP at `plant.http_url`.
     """
     refuse_while_importing("tickplant.start()")
     folder = None if project is None else os.path.abspath(os.path.expanduser(project))
-    given = {"host": "127.0.0.1", "port": port, "log_level": log_level, "http": http_port is not None}
+    given = {"host": "127.0.0.1", "port": port, "keys": None, "log_level": log_level, "http": http_port is not None}
     given |= {} if http_port is None else {"http_host": "127.0.0.1", "http_port": http_port}
     return EmbeddedPlant(data, {"given": given, "project": folder, "discard": column_names(discard)}, timeout)
 
@@ -59,7 +60,7 @@ class EmbeddedPlant(Plant):
         try:
             url, self.http_url = self._await_ready(settings)
             """The gateway's address, or None with no gateway."""
-            super().__init__(url, timeout)
+            super().__init__(Address.of(url, Credentials(membership=membership_from(self._secret))), timeout)
         except BaseException:
             self._stop_node()
             raise

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import logging
+import os
 import weakref
 from collections.abc import Callable, Coroutine, Hashable
 from concurrent.futures import ThreadPoolExecutor
@@ -372,10 +373,24 @@ class AsyncPlant(_Closing):
             self._threads.release()
 
 
-async def connect_async(url: str | None = None, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> AsyncPlant:
+async def connect_async(
+    url: str | None = None,
+    *,
+    timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    key_file: str | os.PathLike[str] | None = None,
+    user: str | None = None,
+    password: str | None = None,
+    token: str | None = None,
+) -> AsyncPlant:
     """Like `connect`, for an asyncio program."""
     threads = _Threads()
     try:
-        return AsyncPlant(await threads.run(lambda: connect(url, timeout=timeout), "connect", 1))
+        return AsyncPlant(
+            await threads.run(
+                lambda: connect(url, timeout=timeout, key_file=key_file, user=user, password=password, token=token),
+                "connect",
+                1,
+            )
+        )
     finally:
         threads.release()

@@ -20,7 +20,7 @@ class FeedCalls(Connection):
         """Each feed's settings, and its `name`, `id`, `origin` and when it was `created`."""
         return list(self._call("jobs", kind="feed"))
 
-    def replay_session(self, user: str | int, *, password: str | None = None) -> ReplaySession:
-        """It gets this user's messages. If the node has users, give the user's password or token as `password`."""
-        self._open.add(session := ReplaySession(self._checked_url(), self._timeout, user, password))
+    def replay_session(self, user: str | int) -> ReplaySession:
+        """It gets this user's messages. If the node has users, connect as that user, or as an admin."""
+        self._open.add(session := ReplaySession(self._checked_url(), self._timeout, user))
         return session

@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 import pykka
 
 from tickplant.client.answers import Answers, Route
+from tickplant.client.connection import address_from
 from tickplant.client.feeds import FeedCalls
 from tickplant.client.guards import GuardCalls, Lock
 from tickplant.client.history import History, Incidents
@@ -31,7 +32,6 @@ from tickplant.transport.background import finish_calls
 from tickplant.transport.follower import Follower
 from tickplant.transport.guard import RESERVED
 from tickplant.transport.link import DEFAULT_TIMEOUT_SECONDS, QUERIES
-from tickplant.transport.sockets import DEFAULT_URL, parse_url
 from tickplant.transport.values import pack_value
 from tickplant.tuples.errors import (
     ActorError,
@@ -48,13 +48,23 @@ Kept = TypeVar("Kept", Wire, Writer)
 Answer = TypeVar("Answer", Result, Live)
 
 
-def connect(url: str | None = None, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> Plant:
+def connect(
+    url: str | None = None,
+    *,
+    timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    key_file: str | os.PathLike[str] | None = None,
+    user: str | None = None,
+    password: str | None = None,
+    token: str | None = None,
+) -> Plant:
     """Connects to the node at `url`, or at TICKPLANT_URL, or on this host.
 
-    `timeout` is how many seconds a later call waits for a node or an actor that is out of reach.
+    `timeout` is how many seconds a later call waits for a node or an actor that is out of reach. A node with keys
+    needs a `key_file`, and one with users a `user` and `password`, or a `token`, unless the key is a user's. The
+    defaults are TICKPLANT_KEY_FILE, TICKPLANT_USER, TICKPLANT_PASSWORD and TICKPLANT_TOKEN.
     """
-    plant = Plant(parse_url(url or os.environ.get("TICKPLANT_URL") or DEFAULT_URL), timeout)
-    call_node(plant.url, min(timeout, _CONNECT_SECONDS), "ping")
+    plant = Plant(address := address_from(url, key_file, user, password, token), timeout)
+    call_node(address, min(timeout, _CONNECT_SECONDS), "ping")
     return plant
 
 
@@ -261,7 +271,7 @@ class Plant(StreamCalls, GuardCalls, ReplicationCalls, FeedCalls, SpoolCalls):
         located, secret = self._locate(path)
         full_name = self._call("spawn", name=name, supervisor=supervisor, spec=spec | located, secret=secret, node=node)
         return RemoteRef(
-            self.url, full_name, ProcessActor if isinstance(actor_class, str) else actor_class, self._timeout
+            self._address, full_name, ProcessActor if isinstance(actor_class, str) else actor_class, self._timeout
         )
 
     def supervise(
@@ -279,7 +289,7 @@ class Plant(StreamCalls, GuardCalls, ReplicationCalls, FeedCalls, SpoolCalls):
         return str(self._call("supervise", name=name, supervisor=supervisor, policy=policy))
 
     def lookup(self, name: str) -> pykka.ActorRef[Any]:
-        return RemoteRef(self.url, self._call("lookup", name=name), timeout=self._timeout)
+        return RemoteRef(self._address, self._call("lookup", name=name), timeout=self._timeout)
 
     def status(self) -> list[dict[str, Any]]:
         return list(self._call("status"))

@@ -21,13 +21,13 @@ _REPLAYING = "a replay of this feed is under way; take events until it is done"
 class ReplaySession(_Subscription[FeedEvent]):
     """For one thread at a time. An error from `next` ends the subscription to one feed, and leaves the others."""
 
-    def __init__(self, url: str, timeout: float, user: str | int, password: str | None) -> None:
+    def __init__(self, url: str, timeout: float, user: str | int) -> None:
         super().__init__(Wire(url, "the feeds"), self._poll_event)
         self.user = user if isinstance(user, str) else str(_whole("a user is a name or", user))
-        if not self.user or not isinstance(password, str | None):
-            raise DefinitionError("a session needs a user's name, and its password is a text")
+        if not self.user:
+            raise DefinitionError("a session needs a user's name")
         self._timeout = timeout
-        self._login = {"user": self.user, "password": password}
+        self._login = {"user": self.user}
         # The feed that has waited longest for its turn is first.
         self._lines: dict[str, FeedLine] = {}
         self._links: dict[str, Link] = {}

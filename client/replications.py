@@ -58,7 +58,9 @@ class ReplicationCalls(Connection):
 
     def verify(self, name: str) -> Verification:
         """Compares each target with its source as that is now. A pair that is at work is first let catch up."""
-        return Verification(RemoteRef(self.url, self._call("verify", name=name), timeout=self._timeout).ask("verify"))
+        return Verification(
+            RemoteRef(self._address, self._call("verify", name=name), timeout=self._timeout).ask("verify")
+        )
 
     def _add_replication(self, name: str | None, replace: bool, settings: dict[str, Any]) -> str:
         # Only those who replicate need to hold the readers.

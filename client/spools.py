@@ -51,4 +51,4 @@ class SpoolCalls(Connection):
 
     def _spool(self, name: str) -> Any:
         actor = self._call("lookup", name=f"spool/{name.removeprefix('spool/')}")
-        return RemoteRef(self.url, actor, timeout=self._timeout).proxy()
+        return RemoteRef(self._address, actor, timeout=self._timeout).proxy()

@@ -42,10 +42,11 @@ def is_loopback(host: str) -> bool:
 
 
 def check_exposure(spec: NodeSpec) -> None:
-    if not is_loopback(spec.host) and not spec.insecure:
+    if not is_loopback(spec.host) and spec.keys is None and not spec.insecure:
         raise DefinitionError(
-            f"the host {spec.host!r} is beyond loopback, and the node's own ports have no login: anyone who reaches "
-            "them has full control. Use --http-host to open only the gateway, or on a network that you trust --insecure"
+            f"the host {spec.host!r} is beyond loopback, and the node has no keys to encrypt with. Make them with "
+            "`tickplant keys new` and give --keys, or use --http-host to open only the gateway, "
+            "or on a network that you trust --insecure"
         )
 
 

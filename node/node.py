@@ -8,8 +8,8 @@ from tickplant.node.altering import Altering
 from tickplant.node.catalogue import Catalogue
 from tickplant.node.compiler import Compiler
 from tickplant.node.definitions import Definitions
+from tickplant.node.door import Door
 from tickplant.node.inputs import Inputs
-from tickplant.node.logins import Logins
 from tickplant.node.operations import Operations
 from tickplant.node.pairs import Pairs
 from tickplant.node.pending import Pending, has_settled
@@ -64,12 +64,15 @@ class Node:
             "ping": lambda: None,
             "sessions": lambda: report_sessions(server),
             "reload": self._projects.reload,
-            "log_in": Logins(server.reactor, directory, lambda: self._projects.access).log_in,
             **{each: getattr(pairs, each) for each in _OF_PAIRS},
             **{each: getattr(definitions, each) for each in _OF_DEFINITIONS},
             **{each: getattr(altering, each) for each in _ALTERING},
             **{each: getattr(operations, each) for each in _OF_OPERATIONS + _OF_STATUS},
         }
+
+    def open(self, door: Door) -> None:
+        self._projects.on_access = door.let_in
+        door.open(self.accept, self.on_call, self._inputs, self.directory)
 
     def start(self, project: Project | None, discard: Sequence[str]) -> Pending:
         """With no project, what an earlier one defined runs as it is, apart from its adapters and actors."""

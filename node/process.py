@@ -14,6 +14,7 @@ from typing import Any
 from tickplant.node.catalogue import Catalogue
 from tickplant.node.checking import build, node_settings
 from tickplant.node.compiler import Compiler
+from tickplant.node.door import Door
 from tickplant.node.gateway import Gateway, check_exposure, url_of
 from tickplant.node.node import Node
 from tickplant.node.notifying import ServiceManager
@@ -73,13 +74,15 @@ def run(settings: Settings, on_ready: Callable[[str, str | None], None], owner_p
         # systemd clears old files out of /tmp, but not out of a folder that is locked.
         stack.callback(os.close, lock_folder(Path(runtime), wait=False))
         stack.callback((launcher := Launcher(reactor, runtime, _PRELOAD)).close)
-        stack.callback((server := Server(reactor, lambda session, hello: node.accept(session, hello))).close)
+        stack.callback((server := Server(reactor, lambda session, hello: door.accept(session, hello))).close)
+        stack.callback((door := Door(server, spec.keys, settings.owner_secret)).close)
         url = url_of("tcp", spec.advertise or spec.host, server.listener.bind_tcp(spec.host, spec.port))
         placement = [name, spec.generation] if spec.generation else None
         orders = {"url": url, "host": spec.host, "ports": spec.port_range(), "placement": placement}
         directory = Directory(reactor, launcher, orders, level)
         stack.callback((gateway := Gateway(spec, "http_port" in chosen, reactor, runtime)).close)
         node = Node(directory, server, catalogue, Place(name, spec, url), settings.owner_secret, gateway.services)
+        node.open(door)
         _stop_on_request(reactor, node.close, owner_pipe)
         tree, step = directory.tree, node.start(project, settings.discard)
         while isinstance(step, Pending) and not tree.is_closing:

@@ -43,12 +43,19 @@ class Projects:
         self._node_settings: dict[str, Any] = {}
         self.is_applying = False
         self.access = Access()
+        # It reads the keys too, and gives their faults, or None if the node has none.
+        self.on_access: Callable[[Access], list[str] | None] = lambda _: None
 
     def start(self, project: Project, discard: Sequence[str]) -> Pending:
         self._folder, self._node_settings = project.folder, node_settings(project)
         return self._apply(self._check(project, discard, "it cannot run")[0])
 
     def reload(self, discard: list[str]) -> Pending:
+        # A key is revoked even if the project's edits are then refused.
+        faults = self.on_access(self.access)
+        if self._folder is None and faults is not None:
+            nothing = ("compiled", "started", "restarted", "stopped", "failures")
+            return Pending(lambda: True, lambda: {each: [] for each in nothing} | {"warnings": faults})
         if self._folder is None:
             raise DefinitionError("this node has no project to reload; start it with one, as in `tickplant run FOLDER`")
         if self.is_applying:
@@ -108,6 +115,7 @@ class Projects:
         report["warnings"] = list(map(str, project.problems.of(Level.WARNING)))
         self._log(project, report["compiled"])
         roster.origins, self.access = built.origins, built.access
+        report["warnings"] += self.on_access(built.access) or []
 
         def run(specs: dict[str, ChildSpec]) -> None:
             for name, spec in specs.items():

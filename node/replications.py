@@ -26,6 +26,10 @@ class Replications:
             with blaming(setting):
                 if (url := getattr(spec, setting)) is not None:
                     setattr(spec, setting, parse_url(url))
+        for setting in ("source_key_file", "target_key_file"):
+            with blaming(setting):
+                if (path := getattr(spec, setting)) is not None:
+                    setattr(spec, setting, str((draft.contents.folder / Path(path).expanduser()).absolute()))
         if spec.source_url == spec.target_url:
             _refuse_own_source(spec)
         job = Job("replication", check_name(name), asdict(spec))

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import Any
 
 from tickplant.project.passwords import hash_token, is_password
+from tickplant.tuples.errors import AccessError
 
 EVERY_TABLE = "*"
+
+_HINT = re.compile(r"; (did you mean|choose from) .*", re.DOTALL)
+_ACTOR = re.compile(r"\b(table|stream)/([\w.-]*\w)")
 
 
 class Right(StrEnum):
@@ -24,6 +29,17 @@ class Right(StrEnum):
     ADMIN = "admin"
 
 
+def table_of(actor: str) -> str:
+    """The name on which rights over this actor are checked."""
+    kind, _, name = actor.partition("/")
+    return name if kind in ("table", "stream") else EVERY_TABLE
+
+
+def lacking(user: str, right: Right, table: str) -> AccessError:
+    what = "every table" if table == EVERY_TABLE else repr(table)
+    return AccessError(f"{user} lacks the right to {right} on {what}; a role can grant it")
+
+
 @dataclass
 class User:
     name: str
@@ -31,11 +47,24 @@ class User:
     rights: dict[str, list[str]] = field(default_factory=dict)
     password_hash: str | None = None
     token_hashes: list[str] = field(default_factory=list)
+    # The names of the keys that are logins of its own.
+    keys: list[str] = field(default_factory=list)
 
     def may(self, right: Right, table: str = EVERY_TABLE) -> bool:
         """With no table, whether it has the right on all. A stream goes by its own name."""
         patterns = self.rights.get(right, ())
         return EVERY_TABLE in patterns or (table != EVERY_TABLE and any(fnmatchcase(table, each) for each in patterns))
+
+    def require(self, right: Right, table: str = EVERY_TABLE) -> None:
+        if not self.may(right, table):
+            raise lacking(self.name, right, table)
+
+    def censor(self, text: str, has_hint: bool = False) -> str:
+        """Takes out the names of the actors of tables that the user may not list, and any hint at other names."""
+        if self.may(Right.LIST):
+            return text
+        text = _HINT.sub("", text) if has_hint else text
+        return _ACTOR.sub(lambda found: found[0] if self.may(Right.LIST, found[2]) else f"a {found[1]}", text)
 
 
 # Whoever connects to a node that has no users.

@@ -13,7 +13,7 @@ _ORIGIN = rf"https?://({_HOST_NAME}|\[[0-9a-f:]+\])(:[0-9]+)?"
 
 @dataclass
 class NodeSpec:
-    PATHS: ClassVar = ("data", "tls_certificate", "tls_key", "addresses")
+    PATHS: ClassVar = ("data", "tls_certificate", "tls_key", "addresses", "keys")
 
     data: str = "data"
     host: str = "127.0.0.1"
@@ -27,7 +27,9 @@ class NodeSpec:
     # Higher each time that the node is placed anew, so that its earlier copies can be fenced.
     generation: int = 0
     log_level: str = "info"
-    # Whether to listen beyond loopback with no login.
+    # The folder of the plant's key, and of the public keys that it lets in.
+    keys: str | None = None
+    # Whether to listen beyond loopback with no keys, or to serve HTTP there with no users.
     insecure: bool = False
     # Whether there is a gateway. The rest are its settings.
     http: bool = True

@@ -29,6 +29,7 @@ class UserSpec:
     password: str | None = None
     token_hashes: list[str] = field(default_factory=list)
     token: str | None = None
+    keys: list[str] = field(default_factory=list)
 
 
 def access_of(project: Project) -> Access:
@@ -53,7 +54,11 @@ def access_of(project: Project) -> Access:
 
     def add_user(name: str, settings: dict[str, Any]) -> None:
         check_names("a user", settings, [each.name for each in fields(UserSpec)])
-        access.users[name] = _user(name, UserSpec(**settings), roles)
+        user = _user(name, UserSpec(**settings), roles)
+        for other in access.users.values():
+            if shared := set(user.keys) & set(other.keys):
+                raise SettingError(f"the key {min(shared)} belongs to {other.name}; make another for {name}", "keys")
+        access.users[name] = user
 
     for role in project.of_kind("role"):
         find_errors(role, partial(add_role, role.name), project)
@@ -84,6 +89,12 @@ def _user(name: str, spec: UserSpec, roles: dict[str, dict[str, list[str]]]) -> 
         raise SettingError(f"a token is text of at least {_SHORTEST_TOKEN} random characters", "token")
     password_hash = spec.password_hash if spec.password is None else hash_known_password(spec.password)
     hashes = hashes + ([] if spec.token is None else [hash_token(spec.token)])
-    if password_hash is None and not hashes:
-        raise DefinitionError("give a password_hash or token_hashes, from `tickplant password` or `tickplant token`")
-    return User(name, {right: sorted(rights[right]) for right in sorted(rights)}, password_hash, hashes)
+    with blaming("keys"):
+        keys = [each.removesuffix(".key") for each in column_names(spec.keys)]
+    if "plant" in keys:
+        raise SettingError("the plant's own key has every right, and can be no user's; make another", "keys")
+    if password_hash is None and not hashes and not keys:
+        raise DefinitionError(
+            "give a password_hash or token_hashes, from `tickplant password` or `tickplant token`, or keys"
+        )
+    return User(name, {right: sorted(rights[right]) for right in sorted(rights)}, password_hash, hashes, keys)

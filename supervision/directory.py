@@ -68,7 +68,8 @@ class Directory:
             if self.tree.by_name.get(worker.name) is not worker:
                 session.close(refusal(NotFoundError(f"{worker.name} has been dropped")))
             elif state in ("running", "suspended") and (address := self.latest[worker].address):
-                session.close(["redirect", *address, self.latest[worker].pulse.is_busy, this_host()])
+                admission = session.ticket_for(worker.name, address[0])
+                session.close(["redirect", *address, self.latest[worker].pulse.is_busy, this_host(), *admission])
             elif state != told:
                 told = state
                 session.send(["wait", "stopping" if self.tree.is_closing else state, describe_state(worker)])
@@ -76,6 +77,14 @@ class Directory:
 
         if not is_done():
             self.when(is_done)
+
+    def tell_all(self, order: str, details: Any) -> None:
+        """Those that run now, and those that start later."""
+        if self._orders.get(order) != details:
+            self._orders[order] = details
+            for worker, process in self.latest.items():
+                if worker.phase is not None:
+                    process.control.send(order, details)
 
     def set_log_level(self, worker: Worker, level: str) -> None:
         worker.log_level = level

@@ -15,13 +15,16 @@ from pykka._envelope import Envelope
 from pykka.messages import _ActorStop
 
 from tickplant.supervision.control import Channel, Pulse
+from tickplant.supervision.gate import admit
 from tickplant.supervision.logs import LEVELS, without_secrets
 from tickplant.supervision.messages import from_wire
 from tickplant.transport.call import ActorDeadError, Call, Callee
+from tickplant.transport.credentials import join_plant
 from tickplant.transport.link import speak_as
 from tickplant.transport.producer import write_as
 from tickplant.transport.reactor import Reactor, this_thread
 from tickplant.transport.server import Handler, Server, Session
+from tickplant.transport.tickets import Terms
 from tickplant.tuples.errors import ActorError, Error, ReconnectError
 
 if TYPE_CHECKING:
@@ -95,8 +98,13 @@ class Host:
         self._control = control
         self._notice: str | None = None
         self._path: str = orders["path"]
-        self._port = self.server.listener.bind_tcp_within(orders["host"], orders["ports"])
+        self._terms = terms = Terms.from_wire(orders["terms"])
+        join_plant(terms.key, terms.membership)
+        # In the clear, since only the node's own account can enter its folder, and that can read the keys too.
         self.server.listener.bind_ipc(self._path)
+        if terms.key is not None:
+            self.server.listener.encrypt(terms.key, lambda public: self._terms.lists(public))
+        self._port = self.server.listener.bind_tcp_within(orders["host"], orders["ports"])
         self._queue: deque[Envelope[Any] | Call] = deque()
         self._reply: _Reply | None = None
         self._last_turn = 0.0
@@ -185,7 +193,7 @@ class Host:
         return Envelope(message, self._reply)  # type: ignore[arg-type]
 
     def _accept(self, session: Session, hello: dict[str, Any]) -> Handler | None:
-        if session.target != self._path or self.actor is None:
+        if session.target != self._path or self.actor is None or not admit(self._terms, self.name, session, hello):
             session.close(["retry", True])
             return None
         if session.conversation == "call":
@@ -198,6 +206,9 @@ class Host:
                 self._queue.append(Envelope(_ActorStop()))
             elif order == "log_level":
                 logging.getLogger().setLevel(LEVELS[details[0]])
+            elif order == "terms":
+                self._terms = Terms.from_wire(details[0])
+                self.server.turn_out(self._terms)
             elif order == "suspend":
                 self._set_suspended(details[0])
 

@@ -15,7 +15,8 @@ from tickplant.supervision.actor import ProcessActor
 from tickplant.supervision.future import RemoteFuture
 from tickplant.supervision.messages import Describe, to_wire
 from tickplant.transport.background import background
-from tickplant.transport.call import ActorDeadError
+from tickplant.transport.call import ActorDeadError, replying_from
+from tickplant.transport.credentials import Address
 from tickplant.transport.link import DEFAULT_TIMEOUT_SECONDS, NODE
 from tickplant.transport.reactor import this_thread
 from tickplant.transport.values import register
@@ -163,7 +164,12 @@ def _own_address(ref: pykka.ActorRef[Any]) -> list[str]:
     return [host.current().url, host.current().name]
 
 
-register(16, RemoteRef, lambda ref: [ref._url, ref.name], lambda parts: RemoteRef(str(parts[0]), str(parts[1])))
-register(16, pykka.ActorRef, _own_address, lambda parts: RemoteRef(str(parts[0]), str(parts[1])))
+def _from_wire(parts: list[Any]) -> RemoteRef:
+    url, called = str(parts[0]), replying_from.get()
+    return RemoteRef(Address.of(url, called.credentials) if isinstance(called, Address) else url, str(parts[1]))
+
+
+register(16, RemoteRef, lambda ref: [str(ref._url), ref.name], _from_wire)
+register(16, pykka.ActorRef, _own_address, _from_wire)
 for _kind in (RemoteProxy, pykka.ActorProxy):
     register(17, _kind, lambda proxy: [proxy.actor_ref, proxy._attr_path], lambda parts: RemoteProxy(*parts))

@@ -10,6 +10,7 @@ from collections import deque
 from typing import Any
 
 from tickplant.transport.call import Caller, OnAnswer, Request
+from tickplant.transport.credentials import Credentials, credentials_for
 from tickplant.transport.link import NODE, Link
 from tickplant.transport.reactor import Callback, Reactor
 from tickplant.transport.values import pack_value
@@ -29,7 +30,7 @@ class Background:
         self._jobs: deque[Callback] = deque()
         self._woken, self._wake = os.pipe()
         self._is_woken = False
-        self._lines: dict[tuple[str, str], Line] = {}
+        self._lines: dict[tuple[str, str, Credentials], Line] = {}
         self.reactor.watch(self._woken, self._run_jobs)
         threading.Thread(target=self._run, name="tickplant", daemon=True).start()
 
@@ -40,11 +41,12 @@ class Background:
             os.write(self._wake, b"\0")
 
     def line(self, url: str, target: str) -> Line:
-        """One for each actor, which keeps a process's messages to it in order."""
-        return self._lines.get((url, target)) or self._lines.setdefault((url, target), Line(self, url, target))
+        """One for each actor and login, which keeps a process's messages to it in order."""
+        key = url, target, credentials_for(url)
+        return self._lines.get(key) or self._lines.setdefault(key, Line(self, url, target))
 
     def finish_calls(self, timeout: float, url: str | None = None) -> None:
-        for (line_url, _), line in list(self._lines.items()):
+        for (line_url, *_), line in list(self._lines.items()):
             if url in (None, line_url):
                 line.wait_until_answered(timeout)
 
@@ -69,7 +71,7 @@ class Line:
     def __init__(self, background: Background, url: str, target: str) -> None:
         self._background = background
         self._link = Link(background.reactor, url, target)
-        self._caller = Caller(target, target == NODE, self._hang_up)
+        self._caller = Caller(target, target == NODE, self._hang_up, url)
         self._is_linked = False
         self._room = threading.Condition()
         self._pending = self._pending_bytes = self._answered = 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import deque
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ import pykka
 from tickplant.transport.frames import Body, Head, Send
 from tickplant.transport.server import Peer
 from tickplant.transport.values import pack_exception, pack_value, unpack_exception, unpack_value
-from tickplant.tuples.errors import ActorError, Error, ProtocolError, UnavailableError
+from tickplant.tuples.errors import AccessError, ActorError, Error, ProtocolError, UnavailableError
 
 # Every request is answered, even a `tell`, and that is what bounds an actor's inbox.
 WINDOW = 256
@@ -21,6 +22,8 @@ _WINDOW_BYTES = 16 << 20
 
 # Given the result, or else the exception.
 OnAnswer = Callable[[Any, Exception | None], None]
+# While a reply is unpacked, the address that was called. References in the reply take on its credentials.
+replying_from: ContextVar[str] = ContextVar("replying_from", default="")
 
 
 class ActorDeadError(pykka.ActorDeadError, UnavailableError):
@@ -39,9 +42,9 @@ class Caller:
 
     name = "call"
 
-    def __init__(self, target: str, resumable: bool, on_idle_loss: Callable[[], None]) -> None:
+    def __init__(self, target: str, resumable: bool, on_idle_loss: Callable[[], None], url: str = "") -> None:
         self.resumable = resumable
-        self._target = target
+        self._target, self._url = target, url
         self._on_idle_loss = on_idle_loss
         self._send: Send | None = None
         self._unsent: deque[Request] = deque()
@@ -69,10 +72,13 @@ class Caller:
         request = self._unanswered.pop(number)
         self._unanswered_bytes -= len(request.packed)
         self._send_more()
+        outer = replying_from.set(self._url)
         try:
             answer = (unpack_value(body), None) if succeeded else (None, unpack_exception(body))
         except ActorError as error:
             answer = None, error
+        finally:
+            replying_from.reset(outer)
         request.on_answer(*answer)
 
     def lost(self, orderly: bool) -> None:
@@ -90,7 +96,9 @@ class Caller:
         requests, self._unsent = [*self._take_unanswered(), *self._unsent], deque()
         self._on_idle_loss()
         for request in requests:
-            request.on_answer(None, error if self.resumable else ActorDeadError(str(error)))
+            request.on_answer(
+                None, error if self.resumable or isinstance(error, AccessError) else ActorDeadError(str(error))
+            )
 
     def _take_unanswered(self) -> list[Request]:
         requests = list(self._unanswered.values())

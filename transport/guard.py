@@ -5,8 +5,11 @@ Both are claims of producers with reserved names, so they are in the log, and ou
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+from tickplant.storage.record import RecordKind
 from tickplant.storage.state import LogState, ProducerName
-from tickplant.tuples.errors import FencedError, LockedError, WriteError
+from tickplant.tuples.errors import AccessError, FencedError, LockedError, WriteError
 
 RESERVED = ":"
 LOCK = ":lock"
@@ -17,6 +20,33 @@ PLACEMENT = ":node/"
 REPLICA = ":replica/"
 # A lock's token is this many random bytes, and then who holds it.
 TOKEN_BYTES = 12
+# In any claim, it ends the name of the user whose claim it is. With no name before it, the claim is the plant's.
+OWNER_END = b": "
+
+
+class Leave(NamedTuple):
+    """What one user may do to one stream."""
+
+    user: str
+    stream: str
+    may_publish: bool
+    may_delete: bool
+    is_admin: bool
+
+    def check_batch(self, name: ProducerName, kind: int) -> None:
+        if kind == RecordKind.TRUNCATE:
+            right, has_it = "admin", self.is_admin or is_replication(name)
+        else:
+            right, has_it = ("delete", self.may_delete) if kind == RecordKind.DELETE else ("publish", self.may_publish)
+        if not has_it:
+            raise AccessError(f"{self.user} lacks the right to {right} on {self.stream!r}; a role can grant it")
+
+    def check_takeover(self, name: str, instance: bytes) -> None:
+        """Given the claim that holds the name now."""
+        owner, is_owned, _ = instance[TOKEN_BYTES:].partition(OWNER_END)
+        if is_owned and owner != self.user.encode() and not self.is_admin and name != LOCK:
+            whose = owner.decode(errors="replace") or "the plant"
+            raise AccessError(f"the producer {name!r} belongs to {whose}; only an admin of the stream may take it over")
 
 
 def holder_of(token: bytes) -> str:

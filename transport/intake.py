@@ -13,7 +13,7 @@ from tickplant.storage.record import RecordKind
 from tickplant.storage.runs import check_run
 from tickplant.storage.state import Producer, ProducerName
 from tickplant.transport.frames import Body, Clock, Head
-from tickplant.transport.guard import LOCK, PLACEMENT, PROMOTION, Guard, is_replication, promoted
+from tickplant.transport.guard import LOCK, PLACEMENT, PROMOTION, Guard, Leave, is_replication, promoted
 from tickplant.transport.server import Peer, refusal
 from tickplant.tuples.controls import Tally
 from tickplant.tuples.decoding import check
@@ -78,7 +78,7 @@ class Intake:
         if earlier := self._appenders.get(name):
             earlier.peer.close(["retry", False])
         appender = self._appenders[name] = Appender(self, peer, name, known.number, schema, hello.get("lock"))
-        appender.node = placement and placement[0]
+        appender.node, appender.leave = placement and placement[0], hello.get("leave")
         if name == LOCK:
             self._lease_ticks = _SILENT_TICKS
         welcome = {"identity": state.identity, "schema": state.schema.to_wire(), "time": state.commit_time}
@@ -99,6 +99,8 @@ class Intake:
             raise WriteError(f"a cursor is at most {MAX_CURSOR_BYTES} bytes")
         if len(payload) > MAX_BATCH_BYTES:
             raise RowError(f"the batch takes {len(payload):,} bytes, and the limit is {MAX_BATCH_BYTES:,}")
+        if appender.leave is not None:
+            appender.leave.check_batch(appender.name, kind)
         if not self.guard.is_open_to_all or appender.lock is not None:
             self.guard.check_write(appender.name, appender.lock, kind == RecordKind.TRUNCATE)
         if kind == RecordKind.TRUNCATE:
@@ -252,6 +254,8 @@ class Intake:
         fenced = FencedError(f"another writer has taken over as the producer {name!r}")
         if hello["restarts"] is not None or (holder is not None and generation < holder.generation):
             raise fenced
+        if holder is not None and (leave := hello.get("leave")) is not None:
+            leave.check_takeover(name, holder.instance)
         restarts = holder.restarts + 1 if holder is not None and generation == holder.generation else 0
         self.guard.check_claim(name, hello.get("lock"))
         self._record_claim(name, generation, restarts, instance)
@@ -296,6 +300,8 @@ class Appender:
         self.rows = 0
         # Its node, if that has a generation.
         self.node: str | None = None
+        # Unless it may do anything.
+        self.leave: Leave | None = None
         self._intake = intake
 
     def receive(self, head: Head, body: Body) -> None:

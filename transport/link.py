@@ -6,10 +6,11 @@ import os
 import socket
 from typing import Any, Protocol
 
+from tickplant.transport.credentials import Address, credentials_for
 from tickplant.transport.frames import PROTOCOL_VERSION, Body, Head, Send, pack_frame, unpack_frame
 from tickplant.transport.reactor import Reactor, Timer
-from tickplant.transport.sockets import Connection, this_host
-from tickplant.tuples.errors import Error, ProtocolError, UnavailableError, error_from_wire
+from tickplant.transport.sockets import Connection, Loss, this_host
+from tickplant.tuples.errors import AccessError, Error, ProtocolError, UnavailableError, error_from_wire
 
 NODE = "node"
 # The target of a query for which the node must find or start a process.
@@ -71,6 +72,13 @@ class Link:
         self._addressee = target
         # The node that is being asked, or that gave the last redirect.
         self._asked = url
+        self._credentials = credentials_for(url)
+        # From the last redirect, or None while it is a node that is being asked.
+        self._ticket: bytes | None = None
+        # The user that the conversation was first opened as.
+        self._opened_as: str | None = None
+        self._user = ""
+        self._was_cut = False
         self._session = 0
         self._node_answered = False
         self._retry: Timer | None = None
@@ -84,6 +92,7 @@ class Link:
     def begin(self, conversation: Conversation, timeout: float | None) -> None:
         """A link can carry one conversation after another, which saves connecting for each."""
         self._conversation, self.timeout, self.is_open, self._waited_seconds = conversation, timeout, False, 0
+        self._opened_as = None
         self._ticker = self._ticker or self._reactor.every(_TICK_SECONDS, self._tick)
         if self._connection is None:
             self._ask_node()
@@ -101,21 +110,43 @@ class Link:
 
     def _ask_node(self) -> None:
         self._node_answered = self.has_failed_target = False
-        self.trouble = f"no node answers at {self.url}; start one with `tickplant run`, or check the address"
+        if not self._was_cut:
+            self.trouble = f"no node answers at {self.url}; start one with `tickplant run`, or check the address"
         self._asked = self.url
         self._connect(self.url, self.target)
 
-    def _connect(self, address: str, addressee: str) -> None:
+    def _connect(self, address: str, addressee: str, ticket: bytes | None = None) -> None:
         self._disconnect()
-        self._addressee = addressee
-        self._connection = Connection(self._reactor, address, self._on_frame, self._lose)
+        self._addressee, self._ticket = addressee, ticket
+        self._connection = Connection(self._reactor, address, self._credentials.key, self._on_frame, self._on_lost)
         self._greet()
 
     def _greet(self) -> None:
         if (conversation := self._conversation) is not None:
             self._session += 1
             self._silent_seconds = 0
-            self._send(["hello", PROTOCOL_VERSION, conversation.name, self._addressee, speaker(), conversation.hello()])
+            greeting = [conversation.name, self._addressee, speaker(), conversation.hello(), self._proof()]
+            self._send(["hello", PROTOCOL_VERSION, *greeting])
+
+    def _proof(self) -> dict[str, Any]:
+        """A login goes only to nodes."""
+        if (credentials := self._credentials).membership is not None:
+            return {"membership": credentials.membership, "ticket": self._ticket}
+        return (
+            {"user": credentials.user, "secret": credentials.secret}
+            if self._ticket is None
+            else {"ticket": self._ticket}
+        )
+
+    def _on_lost(self, loss: Loss) -> None:
+        """An actor may not yet have heard of a new key, so only a node's refusal counts."""
+        self._was_cut = False
+        if self._ticket is None and (reason := _explain(loss, self._asked, self._credentials.key is not None)):
+            # A plant's own links wait for the other node to be put right. A cut may be no more than a node stopping.
+            if loss is not Loss.HANDSHAKE_CUT and isinstance(self.url, Address):
+                return self._fail(AccessError(reason))
+            self.trouble, self._was_cut = reason, True
+        return self._lose()
 
     def _send(self, head: Head, body: Body = b"") -> None:
         if self._connection is not None:
@@ -166,13 +197,19 @@ class Link:
                 if head[0] == "end":
                     self._conversation, self.is_open = None, False
             case ["welcome", welcome]:
-                self.is_open, self._retry_seconds, self._waited_seconds = True, 0, 0
+                if conversation.name == "append" and self._opened_as not in (None, self._user):
+                    # A stream keeps each user's producers apart, so it could not tell which batches it has.
+                    return self._fail(AccessError("the node's users have changed under this writer; open a new one"))
+                self.is_open, self._retry_seconds, self._waited_seconds, self._opened_as = True, 0, 0, self._user
                 conversation.opened(self._send, welcome)
             case ["elsewhere", node, url, target]:
                 self._node_answered, self._asked = False, url
-                self.trouble = f"{target} is on the node {node}, which does not answer at {url}"
+                if not self._was_cut:
+                    self.trouble = f"{target} is on the node {node}, which does not answer at {url}"
                 self._connect(url, target)
-            case ["redirect", path, port, is_busy, host]:
+            case ["redirect", path, port, is_busy, host, *admission]:
+                ticket, self._user = admission or (b"", "")
+                self._was_cut = False
                 if is_busy and conversation.name == "follow":
                     # A table in the middle of one long step is not out of reach.
                     self._waited_seconds = 0
@@ -180,7 +217,9 @@ class Link:
                 self.has_failed_target = False
                 same_host = host == this_host() and os.access(path, os.W_OK)
                 # The path names one run of the actor, so another process that has taken over the port will refuse.
-                self._connect(f"ipc://{path}" if same_host else f"{self._asked.rpartition(':')[0]}:{port}", path)
+                self._connect(
+                    f"ipc://{path}" if same_host else f"{self._asked.rpartition(':')[0]}:{port}", path, ticket
+                )
             case ["wait", state, reason]:
                 self._node_answered, self.trouble = True, reason
                 self.has_failed_target = state == "failed"
@@ -202,3 +241,15 @@ class Link:
             self._send(["ping"])
         elif self._silent_seconds >= _DROP_AFTER_SECONDS and (conversation.resumable or not self.is_open):
             self._lose()
+
+
+def _explain(loss: Loss, url: str, has_key: bool) -> str | None:
+    if loss is Loss.KEY_REFUSED:
+        return f"the node at {url} does not list this key; put its .key file in the node's keys folder, and reload"
+    if loss is Loss.MISMATCH and has_key:
+        return f"the node at {url} has no keys, and so cannot encrypt; connect with no key file, or give the node keys"
+    if loss is Loss.MISMATCH:
+        return f"the node at {url} needs a key; give a .key_secret file as key_file or TICKPLANT_KEY_FILE"
+    if loss is Loss.HANDSHAKE_CUT and has_key:
+        return f"the node at {url} broke off the handshake, as it does if the key was made for another plant"
+    return None

@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 
 from tickplant.transport.frames import Body, Head, Send
 from tickplant.tuples.controls import Tally
-from tickplant.tuples.errors import Error, FencedError, OutcomeUnknownError, ProtocolError, UnavailableError, WriteError
+from tickplant.tuples.errors import (
+    AccessError,
+    Error,
+    FencedError,
+    OutcomeUnknownError,
+    ProtocolError,
+    UnavailableError,
+    WriteError,
+)
 from tickplant.tuples.schema import Schema
 
 _placement: list[Any] | None = None
@@ -112,7 +120,7 @@ class Producer:
     def failed(self, error: Error) -> None:
         # A stream acknowledges what it has stored before it refuses. After a lost connection there is no such word.
         is_in_doubt, self._send = self._send is None and self._highest_sent > self._acknowledged, None
-        if is_in_doubt and isinstance(error, UnavailableError | ProtocolError | FencedError):
+        if is_in_doubt and isinstance(error, UnavailableError | ProtocolError | FencedError | AccessError):
             kind = FencedError if isinstance(error, FencedError) else OutcomeUnknownError
             error = kind(f"{error}. Rows that were on their way may or may not be stored")
         self.error = self.error or error

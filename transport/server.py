@@ -11,11 +11,14 @@ from typing import Any, Protocol
 from tickplant.transport.frames import PROTOCOL_VERSION, Body, Head, pack_frame, unpack_frame
 from tickplant.transport.reactor import Reactor
 from tickplant.transport.sockets import Listener
+from tickplant.transport.tickets import Terms, Visitor
 from tickplant.tuples.errors import Error, ProtocolError, error_to_wire
 
 _BEAT_SECONDS = 1.0
 _FAREWELL_SECONDS = 0.25
 TRACE = 5
+_MALFORMED = (ValueError, TypeError, LookupError, OverflowError)
+_REFUSALS = (Error, *_MALFORMED)
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +43,22 @@ def refusal(error: Error) -> Head:
     return ["error", error_to_wire(error)]
 
 
+def _no_ticket(actor: str, path: str) -> list[Any]:
+    return []
+
+
 class Session:
     def __init__(self, server: Server, peer: bytes, number: int) -> None:
         self.peer, self.number = peer, number
         self.conversation = self.target = self.who = ""
+        # The client's public key, as its handshake proved it, and what else its hello shows of who it is.
+        self.key: str | None = None
+        self.proof: dict[str, Any] = {}
+        # What came of checking them.
+        self.is_member = False
+        self.visitor: Visitor | None = None
+        # Given an actor's name and path, what a redirect to it must end with.
+        self.ticket_for: Callable[[str, str], list[Any]] = _no_ticket
         self.serial = next(_serials)
         self.opened_at = self.last_request_at = time_ns()
         self.handler: Handler | None = None
@@ -66,6 +81,14 @@ class Session:
         handler, self.handler = self.handler, None
         if handler is not None:
             handler.closed()
+
+
+def _refuse(session: Session, error: Exception) -> None:
+    if isinstance(error, _MALFORMED) or not isinstance(error, Error):
+        # Handlers take a message apart before they act on it, so only this session is in doubt.
+        log.warning("refused a malformed message: %r", error, exc_info=log.isEnabledFor(logging.DEBUG))
+        error = ProtocolError(f"malformed message: {error!r}")
+    session.close(refusal(error))
 
 
 class Server:
@@ -93,6 +116,20 @@ class Server:
             ]
         self.listener.close()
 
+    def resume(self, session: Session, accept: Callable[[], Handler | None]) -> None:
+        """Goes on with a hello whose answer had to wait."""
+        try:
+            if not session.is_closed:
+                session.handler = accept()
+        except _REFUSALS as error:
+            _refuse(session, error)
+
+    def turn_out(self, terms: Terms) -> None:
+        """Those whom new terms may not admit have to ask the node again."""
+        for session in list(self.sessions.values()):
+            if not session.is_member and not terms.admits(session.visitor):
+                session.close(["retry", False])
+
     def _on_frame(self, peer: bytes, frame: Body) -> None:
         try:
             number, head, body = unpack_frame(frame)
@@ -105,20 +142,16 @@ class Server:
                 if session is not None:
                     session.close()
                 session = self.sessions[peer] = Session(self, peer, number)
+                session.key = self.listener.key_of(frame)
                 self._open(session, head)
             elif session is None or session.number != number:
                 if head[0] != "bye":
                     Session(self, peer, number).send(["retry", False])
             elif not session.is_closed:
                 self._dispatch(session, head, body)
-        except (ValueError, TypeError, LookupError, OverflowError) as error:
-            # Handlers take a message apart before they act on it, so only this session is in doubt.
-            log.warning("refused a malformed message: %r", error, exc_info=log.isEnabledFor(logging.DEBUG))
+        except _REFUSALS as error:
             if session is not None:
-                session.close(refusal(ProtocolError(f"malformed message: {error!r}")))
-        except Error as error:
-            if session is not None:
-                session.close(refusal(error))
+                _refuse(session, error)
 
     def _open(self, session: Session, head: Head) -> None:
         if head[1] != PROTOCOL_VERSION:
@@ -126,6 +159,7 @@ class Server:
                 f"the node speaks protocol {PROTOCOL_VERSION}, and this client {head[1]}; upgrade the older"
             )
         session.conversation, session.target, session.who = map(str, head[2:5])
+        session.proof = dict(head[6]) if len(head) > 6 else {}
         log.log(TRACE, "%s opens a %s conversation", session.who, session.conversation)
         session.handler = self._accept(session, dict(head[5]))
 

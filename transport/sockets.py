@@ -2,17 +2,21 @@
 
 import os
 import re
+import struct
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from enum import Enum, auto
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import zmq
 import zmq.backend
+from zmq.utils import z85
 
 from tickplant.transport.frames import MAX_FRAME_BYTES, Body
+from tickplant.transport.keys import KeyPair
 from tickplant.transport.reactor import Reactor
 from tickplant.tuples.errors import DefinitionError, UnavailableError
 
@@ -23,12 +27,30 @@ _BYTES_PER_TURN = 4 << 20
 # Far above what credit and windows allow, so only a peer that breaks the protocol can reach it.
 _HIGH_WATER_MARK = 100_000
 _DO_NOT_WAIT, _MORE = int(zmq.DONTWAIT), int(zmq.SNDMORE)
+# CURVE adds a command's name, a nonce and an authenticator to each frame.
+_CURVE_BYTES = 64
+_ZAP_ADDRESS = "inproc://zeromq.zap.01"
+_EVENT = struct.Struct("=HI")
+_HANDSHAKE_FAILED = (
+    zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+)
 _URL = re.compile(r"(?:tcp://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):([0-9]{1,5})/?")
 
 # pyzmq's wrappers around these cost as much as the calls themselves.
 _send: Any = zmq.backend.Socket.send
 _receive: Any = zmq.backend.Socket.recv
 _poll: Any = zmq.zmq_poll
+
+
+class Loss(Enum):
+    """How a connection ended."""
+
+    GONE = auto()
+    KEY_REFUSED = auto()
+    # One end encrypts, and the other does not.
+    MISMATCH = auto()
+    # As a server does when it cannot read a greeting that was sealed for another key.
+    HANDSHAKE_CUT = auto()
 
 
 def parse_url(url: str) -> str:
@@ -55,7 +77,7 @@ def _open(kind: int) -> zmq.Socket[bytes]:
     except zmq.ZMQError as error:
         raise UnavailableError(f"cannot open a socket ({error}); close unused queries, or raise `ulimit -n`") from None
     socket.set(zmq.LINGER, 0)
-    socket.set(zmq.MAXMSGSIZE, MAX_FRAME_BYTES)
+    socket.set(zmq.MAXMSGSIZE, MAX_FRAME_BYTES + _CURVE_BYTES)
     socket.set(zmq.SNDHWM, _HIGH_WATER_MARK)
     socket.set(zmq.TCP_KEEPALIVE, 1)
     socket.set(zmq.TCP_KEEPALIVE_IDLE, 10)
@@ -66,15 +88,24 @@ class Connection:
     """One attempt to reach one address. It never reconnects, since the new peer would get the old one's messages."""
 
     def __init__(
-        self, reactor: Reactor, address: str, on_frame: Callable[[Body], None], on_lost: Callable[[], None]
+        self,
+        reactor: Reactor,
+        address: str,
+        key: KeyPair | None,
+        on_frame: Callable[[Body], None],
+        on_lost: Callable[[Loss], None],
     ) -> None:
         self._reactor, self._on_frame, self._on_lost = reactor, on_frame, on_lost
         self._socket = _open(zmq.DEALER)
         self._socket.set(zmq.RECONNECT_IVL, 1 << 30)
         self._socket.set(zmq.IPV6, "[" in address)
+        if key is not None and address.startswith("tcp:"):
+            self._socket.set(zmq.CURVE_SERVERKEY, key.plant.encode())
+            self._socket.set(zmq.CURVE_PUBLICKEY, key.public.encode())
+            self._socket.set(zmq.CURVE_SECRETKEY, key.secret.encode())
         self._polled = [(self._socket, int(zmq.POLLIN))]
         self._monitor = self._socket.get_monitor_socket(
-            zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED, f"inproc://{os.urandom(12).hex()}"
+            zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED | _HANDSHAKE_FAILED, f"inproc://{os.urandom(12).hex()}"
         )
         self._finalizer = weakref.finalize(self, _close_in_order, self._socket, self._monitor, os.getpid())
         self._finalizer.atexit = False
@@ -103,7 +134,17 @@ class Connection:
         while self._finalizer.alive and _poll(self._polled, 0):
             self._read()
         if self._finalizer.alive:
-            self._on_lost()
+            self._on_lost(self._loss())
+
+    def _loss(self) -> Loss:
+        if not self._monitor.poll(0):
+            return Loss.GONE
+        event, detail = _EVENT.unpack(self._monitor.recv_multipart()[0])
+        if event == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
+            return Loss.KEY_REFUSED
+        if (event, detail) == (zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL, zmq.PROTOCOL_ERROR_ZMTP_MECHANISM_MISMATCH):
+            return Loss.MISMATCH
+        return Loss.HANDSHAKE_CUT if event & _HANDSHAKE_FAILED else Loss.GONE
 
 
 def _close_in_order(socket: zmq.Socket[bytes], monitor: zmq.Socket[bytes], pid: int) -> None:
@@ -121,7 +162,31 @@ class Listener:
         self._socket.set(zmq.ROUTER_MANDATORY, 1)
         self._socket.set(zmq.BACKLOG, 1024)
         self._polled = [(self._socket, int(zmq.POLLIN))]
+        self._zap: zmq.Socket[bytes] | None = None
         reactor.watch(self._socket, self._read)
+
+    def encrypt(self, key: KeyPair, is_listed: Callable[[str], bool]) -> None:
+        """What is bound from now on takes only CURVE, from listed keys. A process can have one such listener."""
+
+        def answer() -> None:
+            while zap.poll(0):
+                version, number, _, _, _, mechanism, *shown = zap.recv_multipart()
+                public = z85.encode(shown[0]) if mechanism == b"CURVE" else b""
+                verdict = [b"200", b"OK", public] if is_listed(public.decode()) else [b"400", b"Unknown key", b""]
+                zap.send_multipart([version, number, *verdict, b""])
+
+        # ZeroMQ asks here about each handshake (RFC 27), and with no one to ask would let any key in.
+        self._zap = zap = _open(zmq.REP)
+        zap.bind(_ZAP_ADDRESS)
+        self._reactor.watch(zap, answer)
+        self._socket.set(zmq.CURVE_SERVER, 1)
+        self._socket.set(zmq.CURVE_SECRETKEY, key.secret.encode())
+
+    def key_of(self, frame: Body) -> str | None:
+        """The public key of the peer that sent it, unless it came in the clear."""
+        with suppress(zmq.ZMQError):
+            return None if self._zap is None else str(frame.obj.get("User-Id"))  # type: ignore[union-attr]
+        return None
 
     def bind_tcp(self, host: str, port: int) -> int:
         """Port 0 picks a free one."""
@@ -164,8 +229,9 @@ class Listener:
                 self._socket.recv_multipart()
 
     def close(self) -> None:
-        self._reactor.unwatch(self._socket)
-        self._socket.close(0)
+        for socket in filter(None, (self._socket, self._zap)):
+            self._reactor.unwatch(socket)
+            socket.close(0)
 
     def _read(self) -> None:
         size = 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
@@ -23,7 +22,7 @@ from tickplant.client.aio import AsyncPlant
 from tickplant.client.answers import Answers, Route
 from tickplant.client.plant import Plant
 from tickplant.client.result import Result
-from tickplant.project.access import EVERY_TABLE, Right, User
+from tickplant.project.access import EVERY_TABLE, Right, User, lacking
 from tickplant.project.specs import LATE_SUFFIX
 from tickplant.project.system_tables import SYSTEM_TABLES
 from tickplant.query.parsed import select_of
@@ -32,8 +31,6 @@ from tickplant.tuples.errors import Error, NotFoundError, suggest
 Returned = TypeVar("Returned")
 
 _LANE_WIDTH = 8
-_HINT = re.compile(r"; (did you mean|choose from) .*", re.DOTALL)
-_ACTOR = re.compile(r"\b(table|stream)/([\w.-]*\w)")
 
 
 @dataclass
@@ -79,23 +76,20 @@ class Caller:
 
     def require(self, right: Right, table: str = EVERY_TABLE) -> None:
         if not self.user.may(right, table):
-            what = "every table" if table == EVERY_TABLE else repr(table)
-            raise RequestError(403, f"{self.user.name} lacks the right to {right} on {what}; a role can grant it")
+            raise RequestError(403, str(lacking(self.user.name, right, table)))
 
     def require_somewhere(self, right: Right) -> None:
         if not self.user.rights.get(right):
             raise RequestError(403, f"{self.user.name} lacks the right to {right} on any table; a role can grant it")
 
     def censor(self, text: str) -> str:
-        """Takes out the names of the actors of tables that the user may not list."""
-        return _ACTOR.sub(lambda found: found[0] if self.user.may(Right.LIST, found[2]) else f"a {found[1]}", text)
+        return self.user.censor(text)
 
     def explain(self, error: Error) -> dict[str, Any]:
         """The error's `status`, `kind` and `message`, less the names of tables that the user may not list."""
         described = describe_error(error)
-        if not self.user.may(Right.LIST) and not isinstance(error, RequestError):
-            text = _HINT.sub("", described["message"]) if isinstance(error, NotFoundError) else described["message"]
-            described["message"] = self.censor(text)
+        if not isinstance(error, RequestError):
+            described["message"] = self.user.censor(described["message"], isinstance(error, NotFoundError))
         return described
 
     async def run(self, call: Callable[[Plant], Returned], lane: str) -> Returned:

@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, Response
 
 from tickplant.actors.gateway.caller import Caller, caller_of
 from tickplant.actors.gateway.refusals import RequestError
-from tickplant.project.access import EVERY_TABLE, Right
+from tickplant.project.access import Right, table_of
 from tickplant.supervision import host
 from tickplant.tuples.errors import suggest
 
@@ -43,20 +43,15 @@ async def control_actor(request: Request) -> Response:
 
 def _named_in(request: Request, caller: Caller) -> str:
     name = "{kind}/{name}".format_map(request.path_params)
-    caller.require(Right.ADMIN, _table_of(name))
+    caller.require(Right.ADMIN, table_of(name))
     return name
-
-
-def _table_of(actor: str) -> str:
-    kind, _, name = actor.partition("/")
-    return name if kind in ("table", "stream") else EVERY_TABLE
 
 
 async def _statuses(caller: Caller) -> dict[str, dict[str, Any]]:
     return {
         row["name"]: row | {"error": row["error"] and caller.censor(row["error"])}
         for row in await caller.plant.status()
-        if caller.user.may(Right.ADMIN, _table_of(row["name"]))
+        if caller.user.may(Right.ADMIN, table_of(row["name"]))
     }
 
 

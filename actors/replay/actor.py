@@ -14,9 +14,8 @@ from tickplant.actors.replay.sessions import Sessions, Subscriber
 from tickplant.actors.replay.store import Store, is_damage
 from tickplant.project.feeds import FeedSpec
 from tickplant.supervision.actor import ProcessActor
-from tickplant.transport.call import Caller
 from tickplant.transport.follower import Follower
-from tickplant.transport.link import NODE, Link
+from tickplant.transport.link import Link
 from tickplant.transport.server import Handler, Session
 from tickplant.tuples.errors import ReconnectError
 
@@ -46,8 +45,7 @@ class FeedActor(ProcessActor):
             self._numbering = numbering = settle_numbering(self._numbering, store, self._numbering_path)
         self._counter = Counter(self._spec, numbering, self._numbering_path, store, self._wake)
         self._answers = Answers(store, numbering, self._spec.replay_limit)
-        Link(self._reactor, self._host.url, NODE).begin(node := Caller(NODE, True, lambda: None), None)
-        self._sessions = Sessions(store, self._answers, node, self._counter.track.follower, self._wake)
+        self._sessions = Sessions(store, self._answers, self._counter.track.follower, self._wake)
         self._link.begin(self._counter.track.follower, None)
         # Whoever made the feed is told that it runs only once it has a place in the stream.
         self._reactor.run_until(lambda: numbering.origin, _LONGEST_START_SECONDS)

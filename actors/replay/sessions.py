@@ -11,23 +11,19 @@ import msgpack
 from tickplant.actors.replay.answers import Answers, Opening
 from tickplant.actors.replay.store import Store
 from tickplant.client.feed_messages import Mark
-from tickplant.transport.call import Caller, Request
 from tickplant.transport.follower import Follower
 from tickplant.transport.frames import MAX_BODY_BYTES, Body, Head
 from tickplant.transport.outflow import Item, Outflow, Outlet
 from tickplant.transport.server import Session, refusal
-from tickplant.transport.values import pack_value
-from tickplant.tuples.errors import AccessError, Error, PositionError
+from tickplant.tuples.errors import PositionError
 
 # With a reader's credit of 64 messages, about 2 MB waits for a session that has frozen.
 _PAGE_BYTES = 32 << 10
 
 
 class Sessions:
-    def __init__(
-        self, store: Store, answers: Answers, node: Caller, stream: Follower, on_work: Callable[[], None]
-    ) -> None:
-        self.store, self.answers, self.node, self.outflow = store, answers, node, Outflow(on_work)
+    def __init__(self, store: Store, answers: Answers, stream: Follower, on_work: Callable[[], None]) -> None:
+        self.store, self.answers, self.outflow = store, answers, Outflow(on_work)
         self._stream = stream
         self.by_user: dict[str, set[Subscriber]] = {}
         # For each, the stream's barrier that it waits for, when it asked, and what to do then. The oldest is first.
@@ -61,8 +57,7 @@ class Subscriber:
         self._outlet: Outlet | None = None
         self._mark = Mark(0, 0)
         self.has_news = True
-        login = {"user": self._opening.user, "password": hello.get("password")}
-        sessions.node.submit(Request(pack_value(["log_in", login]), True, self._on_login))
+        sessions.when_up_to_date(self, self._welcome)
 
     def receive(self, head: Head, body: Body) -> None:
         if self._outlet is not None:
@@ -96,12 +91,6 @@ class Subscriber:
         by_user[user].remove(self)
         if not by_user[user]:
             del by_user[user]
-
-    def _on_login(self, who: object, error: Exception | None) -> None:
-        if error is not None:
-            self._session.close(refusal(error if isinstance(error, Error) else AccessError(str(error))))
-        elif not self._session.is_closed:
-            self._sessions.when_up_to_date(self, self._welcome)
 
     def _welcome(self, now: int) -> None:
         sessions = self._sessions

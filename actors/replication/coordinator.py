@@ -37,8 +37,6 @@ class CoordinatorActor(ProcessActor):
     def _keep_pairs(self) -> Steps[None]:
         errands, spec, url, name = self._errands, self._spec, self._host.url, self._host.name
         running = None
-        if spec.replicate_all_streams:
-            yield from self._source.log_in(errands, None)
         while True:
             pairs = running if running is not None and spec.runs_once else (yield from self._wanted_pairs())
             if pairs != running:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from tickplant.actors.replication.cursor import Cursor, producer_name, source_identity_in
-from tickplant.actors.replication.errands import Errands, Steps
 from tickplant.client.standing import Standing
-from tickplant.project.access import Right, User
 from tickplant.project.replication.spec import ReplicationSpec
-from tickplant.tuples.errors import AccessError
+from tickplant.transport.credentials import Address, credentials_for, read_credentials
 
 PROMOTED = "the target has been promoted, and is a replica no longer. Drop this replication"
 ANEW = "Replicate into a new target, or drop this one and start the pair again"
@@ -18,36 +17,24 @@ ANEW = "Replicate into a new target, or drop this one and start the pair again"
 class End(NamedTuple):
     url: str
     stream: str
-    user: str | None
-    password: str | None
-    is_own: bool
 
     def __str__(self) -> str:
         return f"{self.stream} at {self.url}"
 
-    def log_in(self, errands: Errands, right: Right | None) -> Steps[User | None]:
-        """None if the node has no users. Whoever could define a replication need not log in to its own node."""
-        if self.is_own and self.user is None:
-            return None
-        try:
-            wire = yield from errands.call(self.url, "log_in", user=self.user, password=self.password)
-        except AccessError as error:
-            raise AccessError(f"cannot log in at {self.url}: {error}") from None
-        user = None if wire is None else User(**wire)
-        if right is not None:
-            self.require(user, right)
-        return user
-
-    def require(self, user: User | None, right: Right) -> None:
-        if user is not None and not user.may(right, self.stream):
-            raise AccessError(f"{user.name} lacks the right {right} on {self}; give the user a role that has it")
-
 
 def ends_of(spec: ReplicationSpec, source: str, target: str, own_url: str) -> tuple[End, End]:
     return (
-        End(spec.source_url or own_url, source, spec.source_user, spec.source_password, spec.source_url is None),
-        End(spec.target_url or own_url, target, spec.target_user, spec.target_password, spec.target_url is None),
+        End(_address(own_url, spec.source_url, spec.source_key_file, spec.source_user, spec.source_password), source),
+        End(_address(own_url, spec.target_url, spec.target_key_file, spec.target_user, spec.target_password), target),
     )
+
+
+def _address(own_url: str, url: str | None, key_file: str | None, user: str | None, password: str | None) -> str:
+    """At its own node it has the plant's rights, unless it is given a login. Another is never shown the plant's."""
+    credentials = read_credentials(key_file, user, password)
+    if url is not None or key_file is not None:
+        return Address.of(url or own_url, credentials)
+    return own_url if user is None else Address.of(own_url, replace(credentials, key=credentials_for(own_url).key))
 
 
 def objection(spec: ReplicationSpec, source: Standing, target: Standing) -> str | None:

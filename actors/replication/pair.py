@@ -17,7 +17,6 @@ from tickplant.actors.replication.selection import Selection
 from tickplant.actors.replication.target import Target
 from tickplant.client.standing import Standing
 from tickplant.client.track import Start, Track
-from tickplant.project.access import Right
 from tickplant.project.replication.mapping import Mapping
 from tickplant.project.replication.spec import ReplicationSpec
 from tickplant.supervision.actor import ProcessActor
@@ -92,8 +91,7 @@ class PairActor(ProcessActor):
 
     def _connect(self) -> Steps[None]:
         errands, spec = self._errands, self._spec
-        yield from self._source.log_in(errands, Right.READ)
-        target = Target(errands, self._target, (yield from self._target.log_in(errands, Right.PUBLISH)))
+        target = Target(errands, self._target)
         source = yield from errands.standing(self._source.url, self._source.stream)
         mapping, selection = Mapping(spec.type_mapping, self._source.stream), Selection(spec, source.schema)
         standing = yield from target.find_or_create(mapping.apply(source.schema))

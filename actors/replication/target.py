@@ -9,7 +9,6 @@ from tickplant.actors.replication.ends import ANEW, End
 from tickplant.actors.replication.errands import Errands, Steps
 from tickplant.client.standing import Standing
 from tickplant.client.track import Track
-from tickplant.project.access import Right, User
 from tickplant.project.specs import settings_of
 from tickplant.supervision import host
 from tickplant.transport.guard import holder_of
@@ -22,14 +21,13 @@ log = logging.getLogger(__name__)
 
 
 class Target:
-    def __init__(self, errands: Errands, end: End, user: User | None) -> None:
-        self._errands, self.end, self._user = errands, end, user
+    def __init__(self, errands: Errands, end: End) -> None:
+        self._errands, self.end = errands, end
 
     def find_or_create(self, schema: Schema) -> Steps[Standing]:
         try:
             return (yield from self._errands.standing(self.end.url, self.end.stream))
         except NotFoundError:
-            self.end.require(self._user, Right.ADMIN)
             log.info("creating %s", self.end)
             yield from self._errands.call(
                 self.end.url, "create_stream", name=self.end.stream, settings=settings_of(schema)
@@ -50,7 +48,6 @@ class Target:
                 f"the source's schema has changed, or differs: the target lacks {', '.join(lacks[:10])}, and the "
                 f"reload mode is {reload_mode}. Alter the target to match, or choose allow; then start the pair"
             )
-        self.end.require(self._user, Right.ADMIN)
         log.info("migrating %s, which lacks %s", self.end, ", ".join(lacks))
         try:
             yield from self._alter_under_lock(joined)
@@ -85,7 +82,9 @@ class Target:
     def _alter_under_lock(self, schema: Schema) -> Steps[None]:
         errands, url, stream = self._errands, self.end.url, self.end.stream
         # A lock that an earlier run of this pair died with is waited out.
-        while (token := (yield from errands.standing(url, stream)).lock) and holder_of(token) == speaker()[:100]:
+        while (token := (yield from errands.standing(url, stream)).lock) and holder_of(token).rpartition(": ")[
+            2
+        ] == speaker()[:100]:
             yield from errands.pause(RENEW_SECONDS)
         lease = Lease(errands.wake)
         renewing = host.current().reactor.every(RENEW_SECONDS, lease.renew)

@@ -17,6 +17,7 @@ from tickplant.cli import (
     feeds,
     fx,
     guards,
+    keys,
     load,
     project,
     query,
@@ -48,6 +49,7 @@ _COMMANDS += [backup.backup, backup.restore]
 for command in _COMMANDS:
     app.command()(command)
 app.add_typer(fx.app, name="fx")
+app.add_typer(keys.app, name="keys")
 
 
 def _show_version(is_wanted: bool) -> None:
@@ -61,8 +63,20 @@ def _options(
     _: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
+    key_file: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Your .key_secret file. Default: TICKPLANT_KEY_FILE.")
+    ] = None,
+    user: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Log in, with TICKPLANT_PASSWORD or TICKPLANT_TOKEN. Default: TICKPLANT_USER."
+        ),
+    ] = None,
 ) -> None:
     """A market-data server: durable sequenced streams and live tables."""
+    # Every command's `connect` looks there. A secret has no option, since `ps` would show it.
+    given = {"TICKPLANT_KEY_FILE": key_file, "TICKPLANT_USER": user}
+    os.environ.update({name: value for name, value in given.items() if value is not None})
 
 
 def main() -> None:

@@ -54,10 +54,10 @@ def replay(
 ) -> None:
     """Print a user's messages, and then the position to go on from.
 
-    If the node has users, put the user's password or token in TICKPLANT_PASSWORD.
+    If the node has users, it logs in as that user unless TICKPLANT_USER names another.
     """
-    password = os.environ.get("TICKPLANT_PASSWORD")
-    with connect(url) as plant, plant.replay_session(user, password=password) as session:
+    login = os.environ.get("TICKPLANT_USER") or (user if os.environ.get("TICKPLANT_PASSWORD") else None)
+    with connect(url, user=login) as plant, plant.replay_session(user) as session:
         if start is not None and len(start) < 30 and start.removeprefix("-").isdecimal():
             session.subscribe(name)
             session.replay(name, int(start))

@@ -39,9 +39,11 @@ def _flag(name: str, help_: str) -> Any:
 def replicate(
     name: Annotated[str | None, _text("NAME", "Default: the target stream's.")] = None,
     source_url: Annotated[str | None, _text("URL", "Default: this node.")] = None,
+    source_key_file: Annotated[str | None, _text("FILE", "If the source has keys; a path on this node.")] = None,
     source_user: Annotated[str | None, _text("USER", "If the source's node has users.")] = None,
     source_password: Annotated[str | None, _text("TEXT", "Or a token.", envvar="TICKPLANT_SOURCE_PASSWORD")] = None,
     target_url: Annotated[str | None, _text("URL", "Default: this node.")] = None,
+    target_key_file: Annotated[str | None, _text("FILE", "If the target has keys; a path on this node.")] = None,
     target_user: Annotated[str | None, _text("USER", "If the target's node has users.")] = None,
     target_password: Annotated[str | None, _text("TEXT", "Or a token.", envvar="TICKPLANT_TARGET_PASSWORD")] = None,
     source_stream: Annotated[str | None, _text("STREAM", "Copy this one stream.")] = None,

@@ -20,7 +20,10 @@ def run(
     ] = None,
     host: Annotated[
         str | None,
-        typer.Option(metavar="ADDRESS", help="Where to listen. Beyond loopback, needs --insecure. Default: 127.0.0.1."),
+        typer.Option(metavar="ADDRESS", help="Where to listen. Beyond loopback, needs --keys. Default: 127.0.0.1."),
+    ] = None,
+    keys: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Encrypt, and let in only the keys in this folder.")
     ] = None,
     advertise: Annotated[
         str | None, typer.Option(metavar="HOST", help="How other hosts reach this one. Default: that of --host.")
@@ -55,7 +58,7 @@ def run(
         str | None, typer.Option(metavar="A,B", help="Other sites whose pages may use the gateway.")
     ] = None,
     insecure: Annotated[
-        bool | None, typer.Option("--insecure", help="Listen beyond loopback with no login: anyone there has control.")
+        bool | None, typer.Option("--insecure", help="Listen beyond loopback with no keys, or with no users.")
     ] = None,
     node: Annotated[str | None, typer.Option(metavar="NAME", help="Which of the project's nodes this is.")] = None,
     log_level: Annotated[
@@ -66,7 +69,7 @@ def run(
     """Run a node until SIGTERM or Ctrl-C. Options come before the project's settings."""
     from tickplant.node import process
 
-    options = {"data": data, "port": port, "host": host, "log_level": log_level, "insecure": insecure}
+    options = {"data": data, "port": port, "host": host, "log_level": log_level, "keys": keys, "insecure": insecure}
     options |= {"http": http, "http_port": http_port, "http_host": http_host}
     options |= {"tls_certificate": tls_certificate, "tls_key": tls_key}
     options |= {"allowed_hosts": allowed_hosts, "allowed_origins": allowed_origins}

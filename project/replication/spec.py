@@ -10,9 +10,11 @@ SECRETS = ("source_password", "target_password")
 class ReplicationSpec:
     # None is the node that runs it.
     source_url: str | None = None
+    source_key_file: str | None = None
     source_user: str | None = None
     source_password: str | None = field(default=None, repr=False)
     target_url: str | None = None
+    target_key_file: str | None = None
     target_user: str | None = None
     target_password: str | None = field(default=None, repr=False)
     source_stream: str | None = None

@@ -193,15 +193,14 @@ def test_a_projects_feed_its_logins_and_edits_that_would_renumber_it(tmp_path):
         write()
         plant.reload()
         plant.publish("Fills", [("alice", "bob", 0), ("bob", "alice", 1)])
-        assert numbered(everything(plant, "alice", password="secret")) == [(0, 0)]
-        assert numbered(everything(plant, "bob", password="0123456789abcdef")) == [(0, 1)]
-        for login in ({}, {"password": "wrong"}, {"password": "0123456789abcdef"}):
+        with tickplant.connect(plant.url, user="alice", password="secret") as alice:
+            assert numbered(everything(alice, "alice")) == [(0, 0)]
             with pytest.raises(tickplant.AccessError):
-                everything(plant, "alice", **login)
+                everything(alice, "bob")
         write(user="desk")
         assert "the feed's user field was account" in failure()
         write()
         plant.reload()
-        assert numbered(everything(plant, "bob", password="0123456789abcdef")) == [(0, 1)]
+        assert numbered(everything(plant, "bob")) == [(0, 1)]
         write("account string, n string")
         assert "recreated" in failure()

@@ -133,7 +133,7 @@ def test_a_project_logs_in_to_a_site_that_has_users(here, tmp_path, monkeypatch)
     with tickplant.start(site, data=tmp_path / "a") as there:
         trades(there)
         trades(there, "Private")
-        assert "needs a user and a password" in failure(here, pull(here, there))
+        assert "needs a login" in failure(here, pull(here, there))
         assert "is wrong" in failure(here, pull(here, there, source_user="ann", source_password="guess", replace=True))
         (project / "tickplant.conf").write_text(f"""
             tables.Copy {{ fields = ["time timestamp", "symbol string", "n int"], time = time }}
@@ -144,7 +144,7 @@ def test_a_project_logs_in_to_a_site_that_has_users(here, tmp_path, monkeypatch)
         """)
         with tickplant.start(project, data=tmp_path / "b") as plant:
             wait_for(lambda: len(plant.replications()) == 2)
-            assert "ann lacks the right read" in failure(plant, "replication/desk:Private")
+            assert "ann lacks the right to list" in failure(plant, "replication/desk:Private")
             assert copied(plant, "desk:Copy") == [0, 1, 2] and len(plant.query("SELECT * FROM Copy")) == 3
             there.alter_stream("Trades", add=["venue string"])
             assert "tickplant.conf defines stream/Copy" in failure(plant, "replication/desk:Copy")
