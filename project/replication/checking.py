@@ -159,8 +159,9 @@ def _check_lists(spec: ReplicationSpec) -> None:
 
 
 def in_plain_values(settings: dict[str, Any]) -> dict[str, Any]:
-    """Python's times and collections, as what a socket carries."""
+    """Python's times, paths and collections, as what a socket carries."""
     plain = {name: list(value) if isinstance(value, Set | Iterator) else value for name, value in settings.items()}
+    plain |= {name: str(value) for name, value in settings.items() if isinstance(value, Path)}
     return plain | {name: _time(name, settings[name]) for name in _INTERVAL if name in settings}
 
 

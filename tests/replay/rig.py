@@ -44,8 +44,8 @@ def until_done(session):
     return events, event
 
 
-def everything(plant, user="alice", position=None, **login):
-    with plant.replay_session(user, **login) as session:
+def everything(plant, user="alice", position=None):
+    with plant.replay_session(user) as session:
         session.resume("X", position)
         return until_done(session)[0]
 

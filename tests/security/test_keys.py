@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import threading
+from contextlib import suppress
 
 import pytest
 import zmq
@@ -85,9 +86,10 @@ def test_nothing_crosses_the_wire_in_the_clear(site):
     heard = bytearray()
 
     def relay(source, sink):
-        while data := source.recv(1 << 16):
-            heard.extend(data)
-            sink.sendall(data)
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                heard.extend(data)
+                sink.sendall(data)
 
     def tap():
         near, far = listener.accept()[0], socket.create_connection(("127.0.0.1", int(site.url.rpartition(":")[2])))
