@@ -22,7 +22,7 @@ lint: .venv/has-lint
 	$(BIN)/mypy -p tickplant
 	$(BIN)/lint-imports
 
-bench: .venv/has-bench
+bench: .venv/has-bench $(if $(filter --brief --report,$(ARGS)),,.venv/deephaven/ready)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
@@ -36,6 +36,12 @@ $(BIN)/python:
 .venv/has-base: $(BUILD_INPUTS) | $(BIN)/python
 	@echo "Installing into .venv. Compiling the kernel takes a minute or two the first time."
 	$(INSTALL) -e .
+	@touch $@
+
+# Apart from ours, since it is 650 MB that a brief run does without.
+.venv/deephaven/ready: | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check deephaven-server==42.7
 	@touch $@
 
 # The extras' names are read from setup.cfg, so that the package is not built again for each.

@@ -1,1 +1,1 @@
-"""Benchmarks beside peers. `make bench` runs them, and docs/benchmarks.md gives the method."""
+"""Benchmarks beside peers. `make bench` runs them, and docs/performance.md gives the method."""

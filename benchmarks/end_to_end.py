@@ -57,7 +57,7 @@ def node() -> Iterator[tickplant.Plant]:
 
 def measure(plant: tickplant.Plant, workload: Workload, quotes: pa.Table, batch_size: int) -> float:
     """Rows a second, from the first write to the subscriber's last change."""
-    first, *batches = (_as_input(batch) for batch in workload.batches(quotes.drop_columns("k"), batch_size))
+    first, *batches = (as_input(batch) for batch in workload.batches(quotes.drop_columns("k"), batch_size))
     plant.create_table("Quotes", FIELDS, KEY)
     plant.publish("Quotes", first)
     subscriber = plant.spawn(Subscriber, name="subscriber").proxy()
@@ -95,7 +95,7 @@ def measure_latency(plant: tickplant.Plant, samples: int) -> tuple[float, float]
     return statistics.median(taken), statistics.quantiles(taken, n=100)[98]
 
 
-def _as_input(batch: pa.Table) -> Any:
+def as_input(batch: pa.Table) -> Any:
     """What a user would have in hand: tuples for a few rows, and a frame for many."""
     if len(batch) > 100:
         return batch

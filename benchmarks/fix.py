@@ -8,15 +8,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
+from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
 import simplefix
 
 import tickplant
+from benchmarks import results
+from benchmarks.results import Row
 from tickplant.actors.fix.message import encode, format_timestamp
 
-MESSAGES = 100_000
+MESSAGES = 30_000
 TARGET = 0.5
 # simplefix copies the rest of its buffer after each field, so it is quickest with small reads.
 _READ_BYTES = 4096
@@ -86,14 +89,14 @@ def _adapter(listener: socket.socket, data: bytes, count: int, total: Decimal) -
     return count / seconds
 
 
-def run(rounds: int, share: float) -> None:
+def run(rounds: int, share: float) -> Iterator[Row]:
     count = int(MESSAGES * share)
     data, total = _increments(count)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.settimeout(60)
         rates = [(_bare(listener, data, count), _adapter(listener, data, count, total)) for _ in range(rounds)]
     bare, ours = map(median, zip(*rates, strict=True))
-    print(
-        f"FIX messages of two entries, target {TARGET}x simplefix: it parses {bare:,.0f} a second, "
-        f"and the adapter stores {ours:,.0f}: {ours / bare:.2f}x {'met' if ours / bare >= TARGET else 'MISSED'}"
+    results.versions["simplefix"] = version("simplefix")
+    yield Row(
+        "FIX messages of two entries, stored", ours, "messages/s", {"simplefix, only parsing": bare}, at_least=TARGET
     )

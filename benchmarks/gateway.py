@@ -4,6 +4,7 @@ import multiprocessing
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import duckdb
@@ -14,13 +15,15 @@ import pyarrow as pa
 import tickplant
 from benchmarks import gateway_clients
 from benchmarks.gateway_clients import Client
-from benchmarks.workload import FIELDS, KEY, QUERIES, W
+from benchmarks.results import Row
+from benchmarks.workload import FIELDS, KEY, ONE_SYMBOL, QUERIES, W
 
-RATE, SECONDS = 50_000, 60
+RATE, SECONDS = 50_000, 30
 _BATCH, _PROCESSES = 500, 2
-_ONE_SYMBOL, _WHOLE = "SELECT * FROM Quotes WHERE symbol = $s", "SELECT * FROM Quotes"
+_WHOLE = "SELECT * FROM Quotes"
+_NAMES = {ONE_SYMBOL: "one symbol", QUERIES[2]: "the largest 20", QUERIES[1]: "the groups", _WHOLE: "the whole table"}
 CLIENTS = [
-    *(Client(_ONE_SYMBOL, f"S{each:04}") for each in range(100)),
+    *(Client(ONE_SYMBOL, f"S{each:04}") for each in range(100)),
     *[Client(QUERIES[2])] * 60,
     *[Client(QUERIES[1])] * 36,
     *[Client(_WHOLE)] * 3,
@@ -30,9 +33,8 @@ _SYMBOLS = pa.array([f"S{each:04}" for each in range(W.symbols)])
 _VENUES = pa.array([f"V{each}" for each in range(W.venues)])
 
 
-def run(rounds: int, share: float) -> None:
+def run(rounds: int, share: float) -> Iterator[Row]:
     turns = max(int(RATE * SECONDS * share) // (4 * W.keys), 1) * 4
-    print(f"{len(CLIENTS)} HTTP clients, one frozen, on {turns * W.keys:,} quotes over {W.keys:,} keys.")
     Path("build").mkdir(exist_ok=True)
     with (
         tempfile.TemporaryDirectory(dir="build") as data,
@@ -49,30 +51,27 @@ def run(rounds: int, share: float) -> None:
             pipes.append(ours)
         for pipe in pipes:
             pipe.recv()
-        started, seconds = _feed(plant, turns)
+        started, costs = _feed(plant, turns)
         answers = _answers(_quotes(turns))
         for pipe in pipes:
             pipe.send(answers)
         reports = [report for pipe in pipes for report in pipe.recv()]
-    ages, received = defaultdict(list), defaultdict(list)
+    ages = defaultdict(list)
     for client, is_right, rows, changes in reports:
         if not is_right:
             raise SystemExit(f"a client of {client.sql} ended with a wrong answer")
         if client.is_frozen:
-            print(f"The frozen client then had the right answer after {rows:,} rows.")
+            costs.append(Row("What the frozen client then needed to catch up", rows, "rows"))
             continue
-        received[client.sql].append(rows)
         # Just before a change arrives, the client is as far behind as it gets. Lateness of the feed counts too.
         ages[client.sql] += [at - started - (row - W.keys) / RATE for at, row in changes]
-    print("Seconds from when a client's newest quote was due until its next change came. Target: under 1.")
-    print(f"{'clients':>7} {'rows/s each':>12} {'median':>7} {'99%':>7} {'worst':>7}")
-    for sql, each in ages.items():
-        middle, tail, worst = np.percentile(each, [50, 99, 100])
-        print(f"{len(received[sql]):7} {np.mean(received[sql]) / seconds:12,.0f} {middle:7.3f} {tail:7.3f}", end=" ")
-        print(f"{worst:7.3f} {'met' if worst < 1 else 'MISSED':6} {sql}")
+    for sql, name in _NAMES.items():
+        yield Row(f"Clients of {name}, median lag", np.median(ages[sql]), "s")
+        yield Row(f"Clients of {name}, worst lag", max(ages[sql]), "s", under=1)
+    yield from costs
 
 
-def _feed(plant: tickplant.Plant, turns: int) -> tuple[float, float]:
+def _feed(plant: tickplant.Plant, turns: int) -> tuple[float, list[Row]]:
     gateway = psutil.Process(next(row["pid"] for row in plant.status() if row["kind"] == "gateway"))
     sizes, used, started = [], sum(gateway.cpu_times()[:2]), time.monotonic()
     with plant.writer("Quotes") as writer:
@@ -82,12 +81,14 @@ def _feed(plant: tickplant.Plant, turns: int) -> tuple[float, float]:
                 time.sleep(max(started + (turn * W.keys + at + _BATCH) / RATE - time.monotonic(), 0))
                 writer.write(quotes.slice(at, _BATCH))
             if (turn + 1) % (turns // 4) == 0:
-                sizes.append(f"{gateway.memory_info().rss / 1e6:.0f}")
+                sizes.append(gateway.memory_info().rss / 1e6)
     seconds = time.monotonic() - started
     load = (sum(gateway.cpu_times()[:2]) - used) / seconds
-    print(f"The feed ran at {turns * W.keys / seconds:,.0f} rows a second, and the gateway took {load:.0%} of a core.")
-    print(f"The gateway's resident MB after each quarter: {', '.join(sizes)}")
-    return started, seconds
+    return started, [
+        Row("The feed", turns * W.keys / seconds, "rows/s"),
+        Row("The gateway's load", load * 100, "% of a core"),
+        Row("The gateway at the end, resident", sizes[-1], "MB", {"after a quarter": sizes[0]}),
+    ]
 
 
 def _quotes(turn: int) -> pa.Table:

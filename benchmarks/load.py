@@ -2,10 +2,13 @@
 
 import tempfile
 import time
+from collections.abc import Iterator
+from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
-from benchmarks import end_to_end
+from benchmarks import end_to_end, results
+from benchmarks.results import Row
 from tickplant.tuples.files import engine
 
 ROWS = 10_000_000
@@ -17,7 +20,7 @@ _TRADES = """SELECT make_timestamp(1700000000000000 + i * 1037) AS time, 'SYM' |
 _CHECK = "SELECT symbol, count(*), min(price), max(price), sum(size), {} FROM Trades GROUP BY symbol ORDER BY symbol"
 
 
-def run(rounds: int, share: float) -> None:
+def run(rounds: int, share: float) -> Iterator[Row]:
     rows, ours, theirs = int(ROWS * share), [], []
     with tempfile.TemporaryDirectory() as folder, end_to_end.node() as plant:
         path = str(Path(folder, "trades.csv"))
@@ -37,8 +40,5 @@ def run(rounds: int, share: float) -> None:
             if [tuple(row.values()) for row in plant.query(_CHECK.format("max(time)"))] != expected:
                 raise AssertionError("the loaded table differs from DuckDB's")
             plant.drop("Trades")
-    ratio = median(ours) / median(theirs)
-    print(
-        f"Loading {rows:,} rows of CSV, target at most {TARGET}x DuckDB: {median(ours):.2f} s, "
-        f"DuckDB {median(theirs):.2f} s: {ratio:.1f}x {'met' if ratio <= TARGET else 'MISSED'}"
-    )
+    results.versions["DuckDB"] = version("duckdb")
+    yield Row(f"Loading {rows:,} rows of CSV", median(ours), "s", {"DuckDB": median(theirs)}, at_most=TARGET)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 import tickplant
 from benchmarks import end_to_end
+from benchmarks.results import Row
 
 ROWS = 20_000_000
 _BATCH, _SYMBOLS, _DAY = 10_000, 100, 86_400 * 10**9
@@ -20,7 +22,7 @@ _PAID = """SELECT symbol, count() AS trades, max(t.price - q.price) AS paid
     FROM Trades t ASOF JOIN Quotes q USING (symbol, time) GROUP BY symbol"""
 
 
-def run(rounds: int, share: float) -> None:
+def run(rounds: int, share: float) -> Iterator[Row]:
     rows = max(int(ROWS * share) // (4 * _BATCH), 1) * 4 * _BATCH
     symbols = pa.array([f"S{each % _SYMBOLS}" for each in range(_BATCH)])
     with end_to_end.node() as plant:
@@ -29,7 +31,7 @@ def run(rounds: int, share: float) -> None:
         plant.create_table("Bars", query=_BARS, keep_for=3600)
         plant.create_table("Paid", query=_PAID, lateness=5)
         plant.create_table("Recent", stream="Trades", keep_rows=100_000)
-        print(f"{rows:,} trades and as many quotes. Resident MB after each quarter:")
+        quarters = []
         started = time.perf_counter()
         with plant.writer("Trades") as trades, plant.writer("Quotes") as quotes:
             for end in range(_BATCH, rows + 1, _BATCH):
@@ -42,15 +44,18 @@ def run(rounds: int, share: float) -> None:
                     trades.flush()
                     for name in ("Bars", "Paid", "Recent"):
                         plant.query(f"SELECT count() FROM {name}")
-                    print("  " + ", ".join(f"{name} {size:.0f}" for name, size in _megabytes(plant, "table").items()))
-        print(f"All three kept up with {2 * rows / (time.perf_counter() - started):,.0f} rows a second")
+                    quarters.append(_megabytes(plant, "table"))
+        rate = 2 * rows / (time.perf_counter() - started)
         totals = plant.query("SELECT sum(trades), min(paid), max(paid) FROM Paid").to_dicts()
         if list(totals[0].values()) != [rows, 0.5, 0.5]:
             raise SystemExit("the join gave a wrong answer")
-        _scan(plant, rows)
+        yield Row(f"{rows:,} trades and as many quotes, through three tables", rate, "rows/s")
+        for name, size in quarters[-1].items():
+            yield Row(f"{name} at the end, resident", size, "MB", {"after a quarter": quarters[0][name]})
+        yield from _scan(plant, rows)
 
 
-def _scan(plant: tickplant.Plant, rows: int) -> None:
+def _scan(plant: tickplant.Plant, rows: int) -> Iterator[Row]:
     results: list[tickplant.Result] = []
     sql = "SELECT symbol, count() AS trades, vwap(price, size) FROM Trades GROUP BY symbol"
     thread, started, peak = threading.Thread(target=lambda: results.append(plant.query(sql))), time.perf_counter(), 0.0
@@ -60,7 +65,8 @@ def _scan(plant: tickplant.Plant, rows: int) -> None:
         thread.join(0.05)
     if sum(row["trades"] for row in results[0]) != rows:
         raise SystemExit("the scan gave a wrong answer")
-    print(f"A snapshot of all the trades by symbol: {time.perf_counter() - started:.1f} s, in {peak:.0f} MB")
+    yield Row("A snapshot of all the trades by symbol", time.perf_counter() - started, "s")
+    yield Row("That snapshot at its peak, resident", peak, "MB")
 
 
 def _megabytes(plant: tickplant.Plant, kind: str) -> dict[str, float]:

@@ -14,10 +14,11 @@ from playwright.sync_api import Page
 
 import tickplant
 from benchmarks.browser import CHROMIUM, chromium
+from benchmarks.results import Row
 
 ROWS = 1_000_000
 UPDATES_PER_SECOND = 10_000
-TARGET_STALL_SECONDS = 0.25
+TARGET_STALL_MS = 250
 
 _FIELDS = "id long, symbol string, price decimal(4), size long, time timestamp"
 # A timer that should fire every few milliseconds is late by as long as the main thread was busy.
@@ -88,10 +89,9 @@ def _measure(page: Page, url: str, rows: int) -> list[float]:
     return [opening, sorting, scrolling, page.evaluate("longestStall") / 1000, max(waits)]
 
 
-def run(rounds: int, share: float) -> None:
+def run(rounds: int, share: float) -> Iterator[Row]:
     if CHROMIUM is None:
-        print("The page: skipped, since there is no chromium on the PATH.")
-        return
+        raise SystemExit("this benchmark needs chromium on the PATH, which Debian has under that name")
     rows, draw, figures = int(ROWS * share), np.random.default_rng(1), []
     with tickplant.start(http_port=0) as plant, chromium() as browser:
         plant.create_table("Large", _FIELDS, key="id")
@@ -105,7 +105,8 @@ def run(rounds: int, share: float) -> None:
                     figures.append(_measure(page, plant.http_url, rows))
     opening, sorting, scrolling, _, _ = map(median, zip(*figures, strict=True))
     *_, stall, wait = map(max, zip(*figures, strict=True))
-    print(f"The page, on {rows:,} rows with up to {UPDATES_PER_SECOND:,} updates a second:", end=" ")
-    print(f"first rows {opening:.2f} s, sorted {sorting:.2f} s, last row {scrolling:.2f} s")
-    print(f"Longest stall, target under {TARGET_STALL_SECONDS * 1e3:.0f} ms: the page {stall * 1e3:.0f} ms,", end=" ")
-    print(f"another client {wait * 1e3:.0f} ms: {'met' if max(stall, wait) < TARGET_STALL_SECONDS else 'MISSED'}")
+    yield Row(f"The first of {rows:,} rows", opening, "s")
+    yield Row("Sorting them", sorting, "s")
+    yield Row("Going to the last", scrolling, "s")
+    yield Row("The page's longest stall", stall * 1e3, "ms", under=TARGET_STALL_MS)
+    yield Row("Another client's longest wait", wait * 1e3, "ms", under=TARGET_STALL_MS)

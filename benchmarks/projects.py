@@ -5,12 +5,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
 import psutil
 
 import tickplant
+from benchmarks.results import Row
 
 _TABLES = 50
 _LVCONF = """<liveview-configuration><data-table id="T{number}">
@@ -48,15 +50,10 @@ def _start_twice(tables: int) -> tuple[float, float, float]:
     return first, second, size
 
 
-def run(rounds: int, share: float) -> None:
+def run(rounds: int, share: float) -> Iterator[Row]:
     tables = _TABLES if share == 1 else 3
     taken = [(*_start_twice(1), *_start_twice(tables)) for _ in range(rounds)]
     one, one_again, _, many, many_again, size = map(median, zip(*taken, strict=True))
-    print(f"A project of {tables} tables. Targets: ready within 20x the time of one, in under 1,300 MB.")
-    for what, ours, alone in (
-        ("First start", many, one),
-        ("Second start, which compiles nothing", many_again, one_again),
-    ):
-        ratio = ours / alone
-        print(f"{what}: {ours:.2f} s against {alone:.2f} s, {ratio:.1f}x {'met' if ratio < 20 else 'MISSED'}")
-    print(f"{size:,.0f} MB {'met' if size < 1300 else 'MISSED'}")
+    yield Row(f"First start of {tables} tables", many, "s", {"one table": one}, at_most=20)
+    yield Row("Second start, which compiles nothing", many_again, "s", {"one table": one_again}, at_most=20)
+    yield Row("All its processes", size, "MB", under=1300)

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from statistics import median
 
@@ -10,6 +11,7 @@ import psutil
 
 import tickplant
 from benchmarks.end_to_end import measure_latency, node
+from benchmarks.results import Row
 
 _FIELDS = ["account long", "id long", "symbol string", "price decimal(4)", "size long", "time timestamp"]
 _USERS = 100
@@ -74,39 +76,36 @@ def replay_seconds(session: tickplant.ReplaySession, feed: str) -> float:
     return seconds
 
 
-def _verdict(ratio: float) -> str:
-    return f"{ratio:.2f}x {'met' if ratio < 2 else 'MISSED'}"
-
-
-def run(rounds: int, share: float) -> None:
+def run(rounds: int, share: float) -> Iterator[Row]:
     sizes = {"Few": 10_000, "Many": max(int(10_000_000 * share), 20_000)}
     with node() as plant:
         *_, rate = [fill(plant, name, size) for name, size in sizes.items()]
         [pid] = [row["pid"] for row in plant.status() if row["name"] == "feed/Many"]
         megabytes = psutil.Process(pid).memory_info().rss / 1e6
-        print(f"Written and numbered, for {_USERS} users: {rate:,.0f} rows a second, in a feed of {megabytes:.0f} MB")
+        yield Row(f"Written and numbered, for {_USERS} users", rate, "rows/s")
+        yield Row(f"The feed after {sizes['Many']:,} messages, resident", megabytes, "MB")
 
         with plant.replay_session(0) as session:
             for name in sizes:
                 session.subscribe(name)
             taken = [[replay_seconds(session, name) for name in sizes] for _ in range(rounds * 10)]
         few, many = map(median, zip(*taken, strict=True))
-        print(
-            f"Replay of {_REPLAYED:,}, target within 2x: {few * 1e3:.1f} ms after {sizes['Few']:,} messages,", end=" "
-        )
-        print(f"{many * 1e3:.1f} ms after {sizes['Many']:,}: {_verdict(many / few)}")
+        name = f"A replay of {_REPLAYED:,} after {sizes['Many']:,} messages"
+        yield Row(name, many * 1e3, "ms", {f"after {sizes['Few']:,}:": few * 1e3}, at_most=2)
 
-        _latency(plant, rounds, share, "sharing every core")
+        yield from _latency(plant, rounds, share, "sharing every core")
         if hasattr(os, "sched_getaffinity") and len(cores := os.sched_getaffinity(0)) > 1:
             # On few cores, any busy process keeps others waiting for a scheduler's tick. This leaves that out.
             _pin([os.getpid(), *(each.pid for each in psutil.Process().children(recursive=True))], cores - {min(cores)})
             try:
-                _latency(plant, rounds, share, "feed and customer on a core of their own", {min(cores)})
+                yield from _latency(plant, rounds, share, "feed and customer on a core of their own", {min(cores)})
             finally:
                 _pin([os.getpid()], cores)
 
 
-def _latency(plant: tickplant.Plant, rounds: int, share: float, how: str, cores: set[int] | None = None) -> None:
+def _latency(
+    plant: tickplant.Plant, rounds: int, share: float, how: str, cores: set[int] | None = None
+) -> Iterator[Row]:
     samples, tails, replays, seconds = max(int(2000 * share), 10), [], 0, 0.0
     for _ in range(rounds):
         quiet = measure_latency(plant, samples)[1]
@@ -118,8 +117,10 @@ def _latency(plant: tickplant.Plant, rounds: int, share: float, how: str, cores:
         replays, seconds = replays + replayer.replays.get() - before, seconds + time.perf_counter() - started
         plant.drop("replayer")
     quiet, busy = map(median, zip(*tails, strict=True))
-    print(f"99th percentile from a quote to its change, {how}, target under 2x: {quiet * 1e3:.2f} ms,", end=" ")
-    print(f"and {busy * 1e3:.2f} ms beside {replays / seconds:,.0f} replays a second: {_verdict(busy / quiet)}")
+    yield Row(
+        f"A quote to its change, 99th percentile, {how}", busy * 1e3, "ms", {"no replays": quiet * 1e3}, at_most=2
+    )
+    yield Row(f"Replays meanwhile, {how}", replays / seconds, "replays/s")
 
 
 def _pin(pids: list[int], cores: set[int]) -> None:

@@ -4,23 +4,21 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import cycle, islice
 from statistics import median
 
 import psutil
 
 import tickplant
 from benchmarks import nats_peer
+from benchmarks.log_sides import Messages
+from benchmarks.results import Row
 from benchmarks.workload import FIELDS, W
 from tickplant.client.wire import Wire
 from tickplant.storage.record import RecordKind
 from tickplant.transport.producer import Batch, Producer
-from tickplant.tuples.encoding import encode
-from tickplant.tuples.inputs import to_pieces
-from tickplant.tuples.types import parse_fields
 
 # By batch size, how many batches.
-_BATCHES = {1: 300_000, 100: 60_000, 10_000: 1000}
+_BATCHES = {1: 100_000, 100: 30_000, 10_000: 500}
 _PAIRS = 100
 # Debian 12's NATS cannot sync each write, and a stream with fsync off still syncs each segment. Here neither waits.
 _MEMORY = "/dev/shm"
@@ -35,12 +33,6 @@ def _sites(parent: str | None = None) -> Iterator[tuple[tickplant.Plant, tickpla
         tickplant.start(data=f"{folder}/b") as here,
     ):
         yield there, here
-
-
-def _encoded(size: int, count: int) -> list[bytes]:
-    quotes, fields = W.quotes(20 * size).drop_columns("k").slice(W.keys), parse_fields(FIELDS)
-    distinct = [encode(next(iter(to_pieces(quotes.slice(at, size), fields, ())))) for at in range(0, 20 * size, size)]
-    return list(islice(cycle(distinct), count))
 
 
 def _write(plant: tickplant.Plant, batches: list[bytes], size: int) -> float:
@@ -94,29 +86,25 @@ def _many_pairs(there: tickplant.Plant, here: tickplant.Plant, count: int) -> fl
     )
 
 
-def _verdict(ratio: float, target: float) -> str:
-    return f"{ratio:5.2f}x {'met' if ratio >= target else 'MISSED':6}"
-
-
-def run(rounds: int, share: float) -> None:
-    print("Catching up, in rows a second. Targets: on disk, half the log's rate; in memory, a NATS mirror's.")
-    print(f"{'batch':>6} {'log':>12} {'pair':>12} {'':13} {'in memory':>12} {'NATS':>12} {'':13} {'one server':>12}")
+def run(rounds: int, share: float) -> Iterator[Row]:
+    has_nats = nats_peer.find_version() is not None
     with _sites() as on_disk, _sites(_MEMORY) as in_memory:
         for size, count in _BATCHES.items() if share == 1 else [(100, 100)]:
-            batches = _encoded(size, count)
+            batches = Messages.of(size, count).encoded
             taken = [
                 (
                     *_write_and_copy(*on_disk, batches, size),
                     _write_and_copy(*in_memory, batches, size)[1],
-                    *nats_peer.measure(batches, _MEMORY),
+                    *(nats_peer.measure(batches, _MEMORY) if has_nats else ()),
                 )
                 for _ in range(rounds)
             ]
-            log, pair, unsynced, peer, near = (size * count / median(each) for each in zip(*taken, strict=True))
-            print(f"{size:6,} {log:12,.0f} {pair:12,.0f} {_verdict(pair / log, 0.5)}", end=" ")
-            print(f"{unsynced:12,.0f} {peer:12,.0f} {_verdict(unsynced / peer, 1)} {near:12,.0f}", flush=True)
+            log, pair, unsynced, *mirrors = (size * count / median(each) for each in zip(*taken, strict=True))
+            far, near = mirrors or (None, None)
+            name = f"Catching up, batches of {size:,}"
+            yield Row(f"{name}, on disk", pair, "rows/s", {"writing the log": log}, at_least=0.5)
+            yield Row(f"{name}, in memory", unsynced, "rows/s", {"NATS": far}, at_least=1)
+            yield Row(f"{name}, in memory", unsynced, "rows/s", {"NATS within one server": near})
     with _sites() as sites:
         weight = _many_pairs(*sites, pairs := _PAIRS if share == 1 else 2)
-    print(
-        f"{pairs} pairs and both nodes, target under 3,000 MB: {weight:,.0f} MB {'met' if weight < 3000 else 'MISSED'}"
-    )
+    yield Row(f"{pairs} pairs and both nodes", weight, "MB", under=3000)

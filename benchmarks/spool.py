@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 import time
+from collections.abc import Iterator
 from datetime import date, timedelta
 from pathlib import Path
 from statistics import median
@@ -14,6 +15,7 @@ import pyarrow as pa
 
 import tickplant
 from benchmarks import end_to_end
+from benchmarks.results import Row
 
 RELATIONS, COLUMNS, DAYS = 50_000, ["Close", "Volume"], 50
 SUBSCRIBERS, NAMES, PATTERNS = 20, 10_000, 50
@@ -25,7 +27,7 @@ TARGET_RATIO, TARGET_MEGABYTES = 1.5, 500
 _FIELDS = ["relation string", "column string", "date timestamp", "value decimal(4)"]
 
 
-def run(rounds: int, share: float) -> None:
+def run(rounds: int, share: float) -> Iterator[Row]:
     roots = max(int(RELATIONS * share) // CONTRACTS_PER_ROOT, 2)
     paths = [f"TopRelation:Futures:R{root}:R{root}_{at}" for root in range(roots) for at in range(CONTRACTS_PER_ROOT)]
     seconds: dict[str, list[float]] = {"patterns": [], "names": []}
@@ -48,19 +50,10 @@ def run(rounds: int, share: float) -> None:
     if any(each != outputs[0] for each in outputs):
         raise AssertionError("the patterns and the names gave different files")
     with_patterns, without = map(median, seconds.values())
-    facts, ratio = len(paths) * len(COLUMNS) * DAYS, with_patterns / without
-    print(
-        f"A refresh of {facts:,} facts, as {sum(wanted.values()) * len(COLUMNS) * DAYS:,} lines in the full bands of "
-        f"{len(wanted)} subscribers. The low bands hold today and the {LOW} days before it, and nothing else."
-    )
-    print(
-        f"With patterns, target at most {TARGET_RATIO}x: {with_patterns:.2f} s, without {without:.2f} s: "
-        f"{ratio:.2f}x {'met' if ratio <= TARGET_RATIO else 'MISSED'}"
-    )
-    print(
-        f"The largest process at its peak, target under {TARGET_MEGABYTES} MB: {megabytes:.0f} MB "
-        f"{'met' if megabytes < TARGET_MEGABYTES else 'MISSED'}"
-    )
+    facts, lines = (relations * len(COLUMNS) * DAYS for relations in (len(paths), sum(wanted.values())))
+    measure = f"A refresh of {facts:,} facts, as {lines:,} lines for {len(wanted)} subscribers, by patterns"
+    yield Row(measure, with_patterns, "s", {"by names": without}, at_most=TARGET_RATIO)
+    yield Row("The largest process at its peak, resident", megabytes, "MB", under=TARGET_MEGABYTES)
 
 
 def _write_configs(folder: Path, paths: list[str], share: float) -> dict[str, int]:

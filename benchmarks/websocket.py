@@ -6,6 +6,8 @@ import random
 import socket
 import tempfile
 import time
+from collections.abc import Iterator
+from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
@@ -15,8 +17,10 @@ from websockets.server import ServerProtocol
 from websockets.uri import parse_uri
 
 import tickplant
+from benchmarks import results
+from benchmarks.results import Row
 
-MESSAGES = 500_000
+MESSAGES = 200_000
 TARGET = 0.5
 
 
@@ -82,7 +86,7 @@ def _ours(port: int, count: int) -> float:
             return float(count * 1e9 / (end - stored["received"][0].value))
 
 
-def run(rounds: int, share: float) -> None:
+def run(rounds: int, share: float) -> Iterator[Row]:
     count = int(MESSAGES * share)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         server = multiprocessing.get_context("spawn").Process(target=_serve, args=(listener, count), daemon=True)
@@ -93,7 +97,5 @@ def run(rounds: int, share: float) -> None:
         finally:
             server.kill()
     bare, ours = map(median, zip(*rates, strict=True))
-    print(
-        f"WebSocket, in messages a second, target {TARGET}x a bare loop: {ours:,.0f} stored, "
-        f"{bare:,.0f} parsed: {ours / bare:.2f}x {'met' if ours / bare >= TARGET else 'MISSED'}"
-    )
+    results.versions["websockets"] = version("websockets")
+    yield Row("WebSocket trades, stored", ours, "messages/s", {"websockets, only parsing": bare}, at_least=TARGET)

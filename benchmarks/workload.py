@@ -16,6 +16,9 @@ QUERIES = [
 ]
 # The columns by which each query's answer is checked.
 CHECKED = [("symbol", "venue", "bid", "ask"), ("symbol", "bid", "ask", "size", "venues"), ("symbol", "venue", "size")]
+# W3 has this query standing for each of these symbols.
+ONE_SYMBOL = "SELECT * FROM Quotes WHERE symbol = $s"
+STANDING_SYMBOLS = [f"S{each:04}" for each in range(200)]
 
 Answers = list[list[tuple[object, ...]]]
 
@@ -70,9 +73,30 @@ def comparable(results: list[list[dict[str, object]]]) -> Answers:
     ]
 
 
+def scaled(updates: int, batch_size: int, share: float) -> int:
+    return max(int(updates * share) // batch_size, 1) * batch_size
+
+
 def check(side: str, quotes: pa.Table, answers: Answers) -> None:
-    database = duckdb.connect()
-    database.register("given", quotes.set_column(6, "time", quotes["time"].cast(pa.int64())))
-    database.execute("CREATE TABLE Quotes AS FROM given QUALIFY time = max(time) OVER (PARTITION BY k)")
+    database = _reference(quotes)
     if answers != comparable([database.sql(query).to_arrow_table().to_pylist() for query in QUERIES]):
         raise SystemExit(f"{side} gave a wrong answer")
+
+
+def check_frames(quotes: pa.Table, sides: dict[str, list[pa.Table]]) -> None:
+    """As `check`, for answers that are too large to turn into rows."""
+    database = _reference(quotes)
+    for query, columns, *answers in zip(QUERIES, CHECKED, *sides.values(), strict=True):
+        database.execute(f"CREATE OR REPLACE TABLE wanted AS SELECT {', '.join(columns)} FROM ({query})")
+        for side, answer in zip(sides, answers, strict=True):
+            database.register("answer", answer.select(columns))
+            wrong = "(FROM wanted EXCEPT ALL FROM answer) UNION ALL (FROM answer EXCEPT ALL FROM wanted) LIMIT 1"
+            if database.execute(wrong).fetchall():
+                raise SystemExit(f"{side} gave a wrong answer")
+
+
+def _reference(quotes: pa.Table) -> duckdb.DuckDBPyConnection:
+    database = duckdb.connect()
+    database.register("given", quotes.set_column(6, "time", quotes["time"].cast(pa.int64())))
+    database.execute("CREATE TABLE Quotes AS FROM given WHERE time IN (SELECT max(time) FROM given GROUP BY k)")
+    return database

@@ -8,14 +8,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
 import pykka
 
 import tickplant
+from benchmarks import end_to_end, results
 from benchmarks.echo import Echo
+from benchmarks.results import Row
 
 # Past the time after which either supervisor counts a process as having started well.
 _STEADY_SECONDS = 1.2
@@ -41,6 +44,16 @@ childlogdir={folder}
 command={python} -S {folder}/echo.py {folder}/socket
 autorestart=true
 """
+
+
+def run(rounds: int, share: float) -> Iterator[Row]:
+    with end_to_end.node() as plant:
+        for kind, size in idle_megabytes(plant).items():
+            yield Row(f"An idle {kind}", size, "MB", under=12)
+        ours = our_restart_seconds(plant, rounds)
+    results.versions["supervisord"] = version("supervisor")
+    peers = {"supervisord": supervisord_restart_seconds(rounds) * 1e3}
+    yield Row("From SIGKILL to serving again", ours * 1e3, "ms", peers, at_most=0.1, is_headline=True)
 
 
 def idle_megabytes(plant: tickplant.Plant) -> dict[str, float]:
