@@ -44,6 +44,8 @@ _OF_TABLES = [
 ]
 _OF_ACTORS = [
     _Measure("IsUp", "actor_up", "1 if it is running"),
+    _Measure("IsFailed", "actor_failed", "1 if it has failed, and will not be restarted"),
+    _Measure("Lag", "actor_lag_rows", "Rows by which a table, feed or replication is behind its source"),
     _Measure("Restarts", "actor_restarts_total", "Restarts by its supervisor"),
     _Measure("MBMemoryUsed", "actor_memory_bytes", "Its resident memory", _MB),
     _Measure("CPUSeconds", "actor_cpu_seconds_total", "Its processor time"),
@@ -69,7 +71,7 @@ async def readyz(request: Request) -> Response:
 async def metrics(request: Request) -> Response:
     caller = await caller_of(request)
     tables = await caller.query("SELECT * FROM LiveViewStatistics")
-    actors = await caller.query("SELECT *, State = 'running' AS IsUp FROM LVActors")
+    actors = await caller.query("SELECT *, State = 'running' AS IsUp, State = 'failed' AS IsFailed FROM LVActors")
     survey = _Survey(tables.to_dicts(), actors.to_dicts(), caller.services.hub, caller.services.results)
     return Response(generate_latest(survey), media_type=_MEDIA_TYPE)
 
