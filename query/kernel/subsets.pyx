@@ -1,7 +1,7 @@
 """Operators that pass some of their source's rows: the first N, and those within a span of time."""
 
 cimport cython
-from libc.stdint cimport INT64_MIN, int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MIN, UINT64_MAX, int64_t, uint32_t, uint64_t
 
 from tickplant.query.kernel.delta cimport Delta, Selection
 from tickplant.query.kernel.expression cimport Expression, evaluate_all
@@ -10,9 +10,15 @@ from tickplant.query.kernel.keys cimport Keys
 from tickplant.query.kernel.ordering cimport Entry, Order, cell_of_rank, ranks_of
 from tickplant.query.kernel.pipeline cimport Operator
 from tickplant.query.kernel.store cimport Store, slot_column
-from tickplant.tuples.column cimport PRESENT, TIMESTAMP, Column, Indices, new_indices, push, state_at
+from tickplant.tuples.column cimport PRESENT, TIMESTAMP, Column, Indices, index_range, new_indices, push, state_at
 
 from tickplant.tuples import types
+
+cdef enum:
+    # `Top` keeps about one row in this many in order. Once those are used up, it reads the rest again.
+    ROWS_PER_NEAR_ROW = 32
+    SAMPLE_ROWS = 512
+    ROWS_PER_READ = 1 << 14
 
 
 cdef class Subset(Operator):
@@ -85,6 +91,7 @@ cdef class Top(Subset):
     """The first rows in an order that has no ties.
 
     The worst row inside and the best outside are on top of their heaps, to be exchanged. Ranks inside are complemented.
+    A row whose rank is past the horizon is in neither, and costs one bit: most rows are nowhere near the first.
     If the source `only_grows`, a row that is outside stays there, and is forgotten.
     """
 
@@ -92,6 +99,9 @@ cdef class Top(Subset):
     cdef Py_ssize_t limit
     cdef Order order
     cdef bint only_grows
+    cdef uint64_t horizon
+    cdef Indices far  # a bit for each slot
+    cdef Py_ssize_t far_count, left_outside
 
     def __init__(
         self, Store source not None, list keys not None, list descending not None, Py_ssize_t limit, bint only_grows
@@ -100,9 +110,14 @@ cdef class Top(Subset):
         self.keys, self.limit, self.only_grows = keys, limit, only_grows
         self.order = Order([(<Expression?>key).blank(0) for key in keys], descending)
         self.inside, self.outside = Heaps(self.order, True), Heaps(self.order)
+        self.horizon, self.far = UINT64_MAX, new_indices(0)
 
     cdef int take_in(self, Delta delta) except -1:
-        cdef Keys keys = Keys(evaluate_all(self.keys, delta.added))
+        self.far.cover(self.source.extent // 32 + 1)
+        return self.place(delta.added)
+
+    cdef int place(self, Selection rows) except -1:
+        cdef Keys keys = Keys(evaluate_all(self.keys, rows))
         cdef Column ranks = ranks_of(keys.columns[0], self.order.descending[0])
         cdef Py_ssize_t row, index
         cdef uint32_t slot
@@ -110,9 +125,14 @@ cdef class Top(Subset):
         # Ties are settled by the keys, so a row's must change just before it is put in its place.
         cdef bint are_words = self.order.holds_words()
         for row in range(ranks.size):
+            slot = rows.slots.items[row]
+            if <uint64_t>ranks.cells.low[row] > self.horizon:
+                if not self.is_far(slot):
+                    self.send_far(slot)
+                continue
             if self.only_grows and self.is_hopeless(ranks.cells.low[row]):
                 continue
-            slot = delta.added.slots.items[row]
+            self.set_far(slot, False)
             if are_words:
                 for index in range(keys.width):
                     self.order.keys.cells[index].low[slot] = keys.cells[index].low[row]
@@ -129,7 +149,11 @@ cdef class Top(Subset):
 
     cdef int exchange(self) except -1:
         cdef Entry best, worst
-        while self.outside.heaps.size and self.limit:
+        while self.limit:
+            if not self.outside.heaps.size and self.far_count and self.inside.heaps.size < self.limit:
+                self.widen()
+            if not self.outside.heaps.size:
+                break
             best = self.outside.heaps.entries[0]
             if self.inside.heaps.size == self.limit:
                 worst = self.inside.heaps.entries[0]
@@ -142,7 +166,65 @@ cdef class Top(Subset):
             best = self.outside.heaps.entries[self.outside.heaps.size - 1]
             self.outside.discard(0, best.row)
             self.order.clear_row(best.row)
+        # Rows of one rank stay together, so there may be no way to leave as few as are wanted.
+        if self.outside.heaps.size > 2 * max(self.wanted_near(), self.left_outside):
+            self.narrow()
         return 0
+
+    cdef Py_ssize_t wanted_near(self) noexcept:
+        return (self.far_count + self.outside.heaps.size) // ROWS_PER_NEAR_ROW + self.inside.heaps.size + 1
+
+    cdef int narrow(self) except -1:
+        cdef Indices slots = new_indices(self.outside.heaps.size)
+        cdef Py_ssize_t i
+        for i in range(self.outside.heaps.size):
+            push(slots, self.outside.heaps.entries[i].row)
+        self.horizon, slots.size = self.rank_that_leaves(self.wanted_near(), slots), 0
+        for i in range(self.outside.heaps.size):
+            if self.outside.heaps.entries[i].rank > self.horizon:
+                push(slots, self.outside.heaps.entries[i].row)
+        for i in reversed(range(slots.size)):
+            self.send_far(slots.items[i])
+        self.left_outside = self.outside.heaps.size
+        return 0
+
+    cdef int widen(self) except -1:
+        cdef Indices slots = new_indices(self.far_count)
+        cdef Py_ssize_t start
+        cdef uint32_t slot
+        for slot in range(self.source.extent):
+            if self.is_far(slot):
+                push(slots, slot)
+        self.horizon, self.left_outside = self.rank_that_leaves(self.wanted_near(), slots), 0
+        for start in range(0, slots.size, ROWS_PER_READ):
+            self.place(self.source.select(slots.take(index_range(start, min(start + ROWS_PER_READ, slots.size)))))
+        return 0
+
+    cdef uint64_t rank_that_leaves(self, Py_ssize_t count, Indices slots) except? 0:
+        """That of one of these rows, with about this many of them at or below it, going by a sample."""
+        cdef Indices sample = new_indices(0)
+        cdef Py_ssize_t i = 0, step = slots.size // SAMPLE_ROWS + 1
+        while i < slots.size:
+            push(sample, slots.items[i])
+            i += step
+        cdef Column ranks = ranks_of(evaluate_all(self.keys[:1], self.source.select(sample))[0], self.order.descending[0])
+        return sorted([<uint64_t>ranks.cells.low[i] for i in range(ranks.size)])[min(count // step, ranks.size - 1)]
+
+    cdef int drop(self, uint32_t slot) except -1:
+        self.set_far(slot, False)
+        return Subset.drop(self, slot)
+
+    cdef int send_far(self, uint32_t slot) except -1:
+        self.set_far(slot, True)
+        return Subset.drop(self, slot)
+
+    cdef inline bint is_far(self, uint32_t slot) noexcept:
+        return slot >> 5 < self.far.size and self.far.items[slot >> 5] >> (slot & 31) & 1
+
+    cdef inline void set_far(self, uint32_t slot, bint is_far) noexcept:
+        if self.is_far(slot) != is_far:
+            self.far.items[slot >> 5] ^= 1u << (slot & 31)
+            self.far_count += 1 if is_far else -1
 
 
 @cython.final
