@@ -17,6 +17,7 @@ from tickplant.transport.background import background
 from tickplant.transport.producer import Batch, Producer
 from tickplant.tuples.column import Column, extend_batch
 from tickplant.tuples.controls import tally
+from tickplant.tuples.convert import append_rows
 from tickplant.tuples.encoding import encode, page_end, weigh
 from tickplant.tuples.errors import Error, NotFoundError, OutcomeUnknownError, RowError, UnavailableError, WriteError
 from tickplant.tuples.limits import MAX_CURSOR_BYTES, MAX_NAME_LENGTH, PAGE_BYTES
@@ -24,6 +25,7 @@ from tickplant.tuples.limits import MAX_CURSOR_BYTES, MAX_NAME_LENGTH, PAGE_BYTE
 # With this many batches on their way, small writes are gathered into one instead of adding to them.
 _BATCHES_BEFORE_GATHERING = 4
 _GATHER_BYTES = PAGE_BYTES // 2
+_FEW_ROWS = 256
 _WINDOW_BYTES = 8 << 20
 _WINDOW_BATCHES = 256
 _POLL_SECONDS = 0.0002
@@ -62,6 +64,7 @@ class Writer:
         self._gathered_class, self._gathered_kind = 0, RecordKind.UPSERT
         self._gathered_cursor: bytes | None = None
         self._gathered_bytes = 0
+        self._is_joinable = False
         self._counted_from = 0
         self._polled_at = 0.0
         self._is_tended = False
@@ -91,8 +94,9 @@ class Writer:
     def write(self, rows: Any, *, cursor: bytes | None = None) -> None:
         """Returns without waiting for the disk. A cursor is stored together with its rows, or neither is."""
         with self._wire.lock:
-            self._add(RecordKind.UPSERT, rows, cursor)
-            self._tend_in_background()
+            if cursor is not None or not self._join_gathered(rows):
+                self._add(RecordKind.UPSERT, rows, cursor)
+                self._tend_in_background()
 
     def delete(self, keys: Any, *, cursor: bytes | None = None) -> None:
         with self._wire.lock:
@@ -141,6 +145,16 @@ class Writer:
         if not self._wire.link.is_open or self._producer.is_outdated:
             self._wire.close()
         return not self._wire.is_closed
+
+    def _join_gathered(self, rows: Any) -> bool:
+        """The short way, for a busy feed's few rows. It is not taken if they need anything else, such as an error."""
+        if type(rows) is not list or len(rows) > _FEW_ROWS or not self._is_joinable or self._gathered is None:
+            return False
+        if monotonic() - self._polled_at > _POLL_SECONDS or self._producer.error is not None or self._wire.is_closed:
+            return False
+        weight = append_rows(self._gathered, rows, self._fields, self._key, _GATHER_BYTES // 2 - self._gathered_bytes)
+        self._gathered_bytes += weight or 0
+        return weight is not None
 
     def _add(self, kind: RecordKind, rows: Any, cursor: bytes | None) -> None:
         if self._wire.is_closed:
@@ -218,6 +232,7 @@ class Writer:
             extend_batch(self._gathered, columns)
         self._gathered_bytes += weight
         self._gathered_cursor = cursor
+        self._is_joinable = kind is _UPSERT and cursor is None and self._batcher.classes is None
         if self._gathered_bytes >= _GATHER_BYTES // 2 or len(self._producer.unacknowledged) < _BATCHES_BEFORE_GATHERING:
             self._send_gathered()
 

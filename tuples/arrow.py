@@ -40,6 +40,14 @@ _PLAIN_TYPES = {
     Kind.STRING: pa.large_string(),
     Kind.BLOB: pa.large_binary(),
 }
+# A cast takes longer than reading a thousand rows, even if it changes nothing.
+_READ_AS_THEY_LIE = {
+    Kind.LONG: (pa.int64(),),
+    Kind.DOUBLE: (pa.float64(),),
+    Kind.TIMESTAMP: (pa.timestamp("ns", "UTC"), pa.timestamp("ns"), pa.int64()),
+    Kind.STRING: (pa.string(), pa.large_string()),
+}
+_SHORT_OFFSETS = pa.string()
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
@@ -94,7 +102,16 @@ def plain_array(array: Any) -> pa.Array:
 
 
 def from_array(array: Any, field: Field) -> Column:
-    array, type_ = plain_array(array), field.type
+    type_ = field.type
+    if isinstance(array, pa.ChunkedArray) and array.num_chunks == 1:
+        array = array.chunk(0)
+    if isinstance(array, pa.Array) and array.null_count < len(array):
+        if array.type in _READ_AS_THEY_LIE.get(type_.kind, ()):
+            return _from_exact_array(array, type_)
+        if type_.kind is Kind.STRING and _is_short_dictionary(array):
+            codes = array.indices.cast(pa.int64())
+            return convert.spell_out(_from_exact_array(array.dictionary, type_), _from_exact_array(codes, LONG))
+    array = plain_array(array)
     if array.null_count == len(array):
         return convert.from_values([None] * len(array), field)
     if type_.kind is Kind.LIST and isinstance(array.type, _LISTS) and not _is.is_map(array.type):
@@ -111,6 +128,13 @@ def from_array(array: Any, field: Field) -> Column:
     if _is.is_timestamp(array.type) or _is.is_date(array.type) or _is.is_duration(array.type):
         return convert.from_values(array.to_numpy(zero_copy_only=False), field)
     return convert.from_values(array.to_pylist(), field)
+
+
+def _is_short_dictionary(array: pa.Array) -> bool:
+    """A slice of a categorical column keeps the whole dictionary, which may cost more to read than its rows."""
+    if not isinstance(array, pa.DictionaryArray):
+        return False
+    return array.type.value_type in _READ_AS_THEY_LIE[Kind.STRING] and len(array.dictionary) <= len(array)
 
 
 def _cast(array: pa.Array, type_: Type) -> pa.Array | None:
@@ -197,11 +221,12 @@ def _from_exact_array(array: pa.Array, type_: Type) -> Column:
     nulls = _nulls(array)
     if type_.kind in (Kind.BOOL, Kind.INT):
         array = array.cast(pa.int64())
-    start, stop = array.offset, array.offset + len(array)
-    words = np.frombuffer(array.buffers()[1], np.int64, array.buffers()[1].size // 8)
+    start, stop, buffers = array.offset, array.offset + len(array), array.buffers()
     if type_.kind in (Kind.STRING, Kind.BLOB):
-        data = np.frombuffer(array.buffers()[2] or b"", np.int8)
-        return convert.from_texts(words[start : stop + 1], data, nulls, type_)
+        offsets = np.frombuffer(buffers[1], np.int32 if array.type == _SHORT_OFFSETS else np.int64, stop + 1)[start:]
+        data = np.frombuffer(buffers[2] or b"", np.int8)
+        return convert.from_texts(offsets.astype(np.int64, copy=False), data, nulls, type_)
+    words = np.frombuffer(buffers[1], np.int64, buffers[1].size // 8)
     if type_.is_decimal:
         array.validate(full=True)  # A decimal array can hold more digits than its type says.
         both_words = words[2 * start : 2 * stop]

@@ -10,8 +10,9 @@ from libc.string cimport memcpy
 
 from tickplant.tuples.column cimport (
     BLOB, BOOL, DECIMAL, DOUBLE, INT, IS_NULL, LONG, OMITTED, PRESENT, STRING, TIMESTAMP, WIDE_DECIMAL,
-    Column, double_at, int128, new_column, power_of_ten, set_wide, state_at,
+    Column, Indices, clear_cell, double_at, int128, new_column, new_indices, power_of_ten, set_wide, state_at,
 )
+from tickplant.tuples.encoding cimport batch_size, weigh
 from tickplant.tuples.text cimport intern, text_data, text_size, text_to_str
 
 from collections.abc import Mapping
@@ -22,21 +23,60 @@ from tickplant.tuples.values import to_cell, unpack_nested, unscale
 
 def from_rows(list rows not None, tuple fields not None, passed_over=()):
     """Rows are dicts, which may omit fields and have the names in `passed_over`, or sequences with a value for each."""
+    cdef tuple fixed = tuple(rows)
+    cdef list columns = [new_column(field.type.kind, field.type.scale, len(fixed)) for field in fields]
+    fill(columns, 0, fixed, fields, passed_over)
+    return columns
+
+
+def append_rows(list columns not None, list rows not None, tuple fields not None, tuple key not None, Py_ssize_t room):
+    """Adds rows to a batch of these fields, and returns their weight.
+
+    If one is bad or has no key, or they weigh more than the room, it adds none and returns None.
+    """
+    cdef tuple fixed = tuple(rows)
+    cdef Py_ssize_t row, weight = -1, start = batch_size(columns), stop = start + len(fixed)
+    cdef Column column
+    if len(columns) != len(fields):
+        return None
+    try:
+        for column in columns:
+            column.cover(stop)
+        fill(columns, start, fixed, fields, ())
+        for index in key:
+            column = columns[index]
+            for row in range(start, stop if column.cells.states else start):
+                if column.cells.states[row] != PRESENT:
+                    return None
+        weight = weigh(columns, start, stop)
+    except RowError:
+        pass
+    finally:
+        if not 0 <= weight <= room:
+            for column in columns:
+                for row in range(start, column.size):
+                    clear_cell(&column.cells, row)
+                column.size = start
+    return weight if 0 <= weight <= room else None
+
+
+cdef int fill(list columns, Py_ssize_t start, tuple rows, tuple fields, passed_over) except -1:
     cdef Py_ssize_t row, index, found, width = len(fields)
-    cdef list columns = [new_column(field.type.kind, field.type.scale, len(rows)) for field in fields]
-    cdef list names = [field.name for field in fields]
+    cdef list names = None
     cdef PyObject* value
     cdef set known = None
-    for row, given in enumerate(tuple(rows)):
+    for row in range(start, start + len(rows)):
+        given = rows[row - start]
         if type(given) is not dict and type(given) is not tuple:
             given = plain_row(given, row)
         if type(given) is tuple:
             if len(<tuple>given) != width:
-                raise RowError(f"expected {width} values ({', '.join(names)}), got {len(given)}", row)
+                listed = ", ".join([field.name for field in fields])
+                raise RowError(f"expected {width} values ({listed}), got {len(given)}", row)
             for index in range(width):
                 store(<Column>columns[index], row, (<tuple>given)[index], fields[index])
             continue
-        found = 0
+        found, names = 0, names or [field.name for field in fields]
         for index in range(width):
             value = PyDict_GetItemWithError(given, names[index])
             if value:
@@ -49,7 +89,7 @@ def from_rows(list rows not None, tuple fields not None, passed_over=()):
             for name in given:
                 if name not in known:
                     raise RowError(f"there is no such column{suggest(name, names)}", row, name)
-    return columns
+    return 0
 
 
 cdef object plain_row(given, Py_ssize_t row):
@@ -144,6 +184,18 @@ def from_texts(const int64_t[::1] offsets not None, const char[::1] data not Non
         if offsets[row] < offsets[row + 1]:
             column.cells.low[row] = intern(&data[offsets[row]], offsets[row + 1] - offsets[row])
     return with_nulls(column, nulls)
+
+
+def spell_out(Column dictionary not None, Column codes not None):
+    """The entry for each code. A null code gives a null."""
+    cdef Indices entries = new_indices(codes.size)
+    cdef Py_ssize_t row
+    for row in range(codes.size):
+        if not 0 <= codes.cells.low[row] < dictionary.size:
+            raise ValueError("a code lies outside its dictionary")
+        entries.items[row] = codes.cells.low[row]
+    entries.size = codes.size
+    return with_nulls(dictionary.take(entries), codes.states())
 
 
 cdef Column with_nulls(Column column, const uint8_t[::1] nulls):

@@ -22,6 +22,8 @@ cdef enum:
 
 cpdef bytes encode(list columns, Py_ssize_t start=*, Py_ssize_t stop=*)
 cpdef list encode_pages(list columns)
+cpdef Py_ssize_t weigh(list columns, Py_ssize_t start=*, Py_ssize_t stop=*) except -1
+cdef Py_ssize_t batch_size(list columns) except -1
 
 cdef inline int value_width(int kind) noexcept:
     return 1 if kind == BOOL else 4 if kind == INT else 16 if kind == WIDE_DECIMAL else 8

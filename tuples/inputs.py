@@ -176,12 +176,15 @@ def _from_columns(
         sources += [None if field.name in names else given.get(field.name) for field in CONTROL_FIELDS]
     for start in range(0, size or 0, PIECE_ROWS):
         stop = min(start + PIECE_ROWS, size or 0)
+        parts = sources if stop - start == size else [_slice(values, start, stop) for values in sources]
         yield [
-            omitted_column(field.type, stop - start)
-            if values is None
-            else _to_column(getattr(values, "iloc", values)[start:stop], field)
-            for field, values in zip(fields, sources, strict=True)
+            omitted_column(field.type, stop - start) if values is None else _to_column(values, field)
+            for field, values in zip(fields, parts, strict=True)
         ]
+
+
+def _slice(values: Any, start: int, stop: int) -> Any:
+    return None if values is None else getattr(values, "iloc", values)[start:stop]
 
 
 def _is_scalar(values: Any) -> bool:

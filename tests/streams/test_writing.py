@@ -86,6 +86,18 @@ def test_a_refused_write_halts_its_writer_after_the_writes_before_it(ticks):
     assert numbers(ticks.read("Ticks")) == list(range(100))
 
 
+@pytest.mark.parametrize("bad", [("Z", "dear"), (None, 1.0), {"price": 1.0}, ("Z",)])
+def test_single_rows_that_pile_up_keep_their_order_and_stop_at_a_bad_one(plant, bad):
+    plant.create_stream("Quotes", ["symbol string", "price double"], key=["symbol"])
+    rows = [{"symbol": f"S{n % 7}"} | ({"price": n if n % 3 else None} if n % 5 else {}) for n in range(3000)]
+    with pytest.raises(tickplant.RowError, match="row 1 of this write") as raised, plant.writer("Quotes") as writer:
+        for row in rows:
+            writer.write([row])
+        writer.write([("Y", 1.0), bad])
+    assert raised.value.rows_stored == len(rows)
+    assert plant.read("Quotes", start=0).to_dicts() == rows
+
+
 def test_a_generator_that_raises_learns_how_many_rows_were_stored(ticks):
     def rows():
         yield from ((n,) for n in range(PIECE_ROWS + 5))
