@@ -7,6 +7,10 @@ from typing import Any
 
 from tickplant.node.inputs import Inputs
 from tickplant.project.access import EVERY_TABLE, Right, User, table_of
+from tickplant.project.alerts.kinds import kind_of
+from tickplant.project.alerts.rights import may_manage
+from tickplant.project.alerts.spec import alert_spec
+from tickplant.project.alerts.templates import BoundQuery
 from tickplant.project.settings import FROM_LVCONF
 from tickplant.project.specs import LATE_SUFFIX
 from tickplant.transport.link import QUERIES
@@ -53,16 +57,35 @@ class Needs:
         self.user.require(Right.ADMIN)
 
     def reading(self, sql: str, **_: Any) -> None:
-        for source in self._inputs.parse(sql).sources:
-            owner = source.name.removesuffix(LATE_SUFFIX)
-            is_owners = self._inputs.knows(owner) and not self._inputs.knows(source.name)
-            self.user.require(Right.READ, owner if is_owners else source.name)
+        for name in self._names_in(sql):
+            self.user.require(Right.READ, name)
 
     def controlling(self, name: str, **_: Any) -> None:
         self.user.require(Right.ADMIN, table_of(name))
 
     def dropping(self, name: str, **_: Any) -> None:
-        self.user.require(Right.ADMIN, name if self._inputs.knows(name) else table_of(name))
+        if not self._may_manage_alert(name):
+            self.user.require(Right.ADMIN, name if self._inputs.knows(name) else table_of(name))
+
+    def defining_job(self, kind: str, name: str, settings: dict[str, Any], replace: bool, **_: Any) -> None:
+        """A rule may do only what the user who defines it may."""
+        if kind != "alert" or self.user.may(Right.ADMIN) or (replace and not self._may_manage_alert(f"alert/{name}")):
+            return self.everything()
+        self._require_somewhere(Right.ALERT)
+        if (spec := alert_spec(name, settings)).query is not None:
+            self.reading(spec.query)
+        for each in [EVERY_TABLE] if spec.query is None else self._names_in(spec.query):
+            self.user.require(Right.ALERT, each)
+        for action in spec.actions:
+            if kind_of(action) == "publish":
+                self._require_on_stream(Right.PUBLISH, action["publish"])
+            elif kind_of(action) == "delete":
+                self.reading(sql := BoundQuery(action["delete"]).sql)
+                for each in self._names_in(sql):
+                    self._require_on_stream(Right.DELETE, each)
+            else:
+                self.everything()
+        return None
 
     def defining(self, name: str, settings: dict[str, Any], **_: Any) -> None:
         self.user.require(Right.ADMIN, EVERY_TABLE if FROM_LVCONF in settings else name)
@@ -86,18 +109,36 @@ class Needs:
     def listing_streams(self, **_: Any) -> Sieve:
         return lambda names: [each for each in names if self.user.may(Right.READ, each)]
 
-    def listing_jobs(self, kind: str, **_: Any) -> None:
+    def listing_jobs(self, kind: str, **_: Any) -> Sieve | None:
+        if kind == "alert":
+            self._require_somewhere(Right.ALERT)
+            return lambda rules: [each for each in rules if may_manage(self.user, each)]
         if kind != "feed":
             self.everything()
+        return None
 
     def listing_actors(self, **_: Any) -> Sieve:
-        if not self.user.rights.get(Right.ADMIN):
-            raise AccessError(f"{self.user.name} lacks the right to admin on any table; a role can grant it")
+        self._require_somewhere(Right.ADMIN)
         return lambda rows: [
             row | {"error": row["error"] and self.user.censor(row["error"])}
             for row in rows
             if self.user.may(Right.ADMIN, table_of(row["name"]))
         ]
+
+    def _names_in(self, sql: str) -> list[str]:
+        """`T.late` is T's, unless that is the name of a table or stream of its own."""
+        knows, names = self._inputs.knows, [each.name for each in self._inputs.parse(sql).sources]
+        return [owner if knows(owner := name.removesuffix(LATE_SUFFIX)) and not knows(name) else name for name in names]
+
+    def _may_manage_alert(self, actor: str) -> bool:
+        job = self._inputs.contents.jobs.get(actor)
+        return (
+            job is not None and job.kind == "alert" and job.settings is not None and may_manage(self.user, job.settings)
+        )
+
+    def _require_somewhere(self, right: Right) -> None:
+        if not self.user.rights.get(right):
+            raise AccessError(f"{self.user.name} lacks the right to {right} on any table; a role can grant it")
 
     def _require_on_stream(self, right: Right, name: str) -> None:
         self.user.require(right, name)
@@ -114,10 +155,11 @@ METHODS: dict[str, Callable[..., Sieve | None]] = {
     "stream_names": Needs.listing_streams,
     "jobs": Needs.listing_jobs,
     "status": Needs.listing_actors,
+    "create_job": Needs.defining_job,
     "drop": Needs.dropping,
     **dict.fromkeys(("route", "table_to_delete_from"), Needs.reading),
     **dict.fromkeys(("create_stream", "create_table"), Needs.defining),
     **dict.fromkeys(("alter_stream", "extend_stream"), Needs.altering),
     **dict.fromkeys(("state", "lookup", "start", "stop", "restart", "suspend", "set_log_level"), Needs.controlling),
-    **dict.fromkeys(("spawn", "supervise", "reload", "create_job", "replicate", "pairs", "verify"), Needs.everything),
+    **dict.fromkeys(("spawn", "supervise", "reload", "replicate", "pairs", "verify"), Needs.everything),
 }

@@ -58,6 +58,9 @@ def _check_reader(ticket: Ticket, actor: str, hello: dict[str, Any]) -> None:
         raise AccessError(f"only the plant's own actors may ask {actor} for {min(map(str, surplus))[:100]!r}")
     elif kind != "feed":
         _require(ticket, Right.READ, actor)
+        if Right.ADMIN not in ticket.rights:
+            # Only the parser keeps a query within the limits, so a tree that a client has had in hand is not trusted.
+            hello.pop("parsed", None)
     elif hello.get("user") != ticket.visitor.user and Right.ADMIN not in ticket.rights:
         raise AccessError(f"{ticket.visitor.user} may replay only their own messages; log in as the session's user")
 

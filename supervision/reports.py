@@ -16,6 +16,7 @@ def report_sessions(server: Server, detail: Callable[[Session], dict[str, Any]] 
         {
             "serial": session.serial,
             "who": session.who[:_LONGEST_WHO],
+            "user": (session.visitor and session.visitor.user) or None,
             "conversation": session.conversation[:_LONGEST_WHO],
             "opened": session.opened_at,
             "last_request": session.last_request_at,

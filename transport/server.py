@@ -17,7 +17,7 @@ from tickplant.tuples.errors import Error, ProtocolError, error_to_wire
 _BEAT_SECONDS = 1.0
 _FAREWELL_SECONDS = 0.25
 TRACE = 5
-_MALFORMED = (ValueError, TypeError, LookupError, OverflowError)
+_MALFORMED = (ValueError, TypeError, LookupError, OverflowError, AttributeError)
 _REFUSALS = (Error, *_MALFORMED)
 
 log = logging.getLogger(__name__)

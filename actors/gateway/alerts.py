@@ -12,11 +12,11 @@ from tickplant.actors.gateway.caller import Caller, caller_of, names_read_by
 from tickplant.actors.gateway.refusals import RequestError
 from tickplant.actors.gateway.writing import stream_to_write
 from tickplant.project.access import EVERY_TABLE, Right, User
-from tickplant.project.alerts.kinds import Action, kind_of
+from tickplant.project.alerts.kinds import kind_of
+from tickplant.project.alerts.rights import may_manage
 from tickplant.project.alerts.spec import AlertSpec, alert_spec
 from tickplant.project.alerts.templates import BoundQuery
-from tickplant.query.parsed import select_of
-from tickplant.tuples.errors import QueryError, suggest
+from tickplant.tuples.errors import suggest
 from tickplant.tuples.times import format_timestamp
 
 Rule = dict[str, Any]
@@ -92,24 +92,4 @@ async def _rule(caller: Caller, name: str) -> Rule:
 
 
 def _shown(rule: Rule, user: User) -> Rule | None:
-    if user.may(Right.ALERT) and user.may(Right.LIST):
-        is_visible = True
-    else:
-        touched = [name for action in rule["actions"] for name in _touched_by(action)]
-        is_visible = all(user.may(Right.ALERT, each) for each in _sources(rule["query"]))
-        is_visible &= all(user.may(Right.LIST, each) for each in touched)
-    return rule | {"created": format_timestamp(rule["created"])} if is_visible else None
-
-
-def _touched_by(action: Action) -> list[str]:
-    if kind_of(action) == "delete":
-        return _sources(BoundQuery(action["delete"]).sql)
-    return [action["publish"]] if kind_of(action) == "publish" else []
-
-
-def _sources(sql: str | None) -> list[str]:
-    """A query that is shown with a secret masked may no longer parse."""
-    try:
-        return [EVERY_TABLE] if sql is None else [each.name for each in select_of(sql).sources]
-    except QueryError:
-        return [EVERY_TABLE]
+    return rule | {"created": format_timestamp(rule["created"])} if may_manage(user, rule) else None

@@ -40,9 +40,8 @@ class VerifierActor(ProcessActor):
         """Those that there should be. Going by those that run would pass over a stream that none is copying."""
         spec, pairs = self._spec, self._spec.pairs
         if spec.replicate_all_streams:
-            pairs = spec.pairs_among(
-                call_node(spec.source_url or self._host.url, DEFAULT_TIMEOUT_SECONDS, "stream_names")
-            )
+            source, _ = ends_of(spec, "", "", self._host.url)
+            pairs = spec.pairs_among(call_node(source.url, DEFAULT_TIMEOUT_SECONDS, "stream_names"))
         if spec.source_stream is not None:
             return [(self._replication, *pairs[0])]
         return [(f"{self._replication}:{target}", source, target) for source, target in pairs]

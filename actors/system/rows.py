@@ -106,21 +106,25 @@ def _sessions(survey: Survey, rates: Rates) -> Iterator[Row]:
         if "origin" in last:  # A client of the gateway.
             origin = last["origin"]
         elif host and pid.isdecimal() and len(pid) < 10:
-            origin = {"Type": "client", "Host": host, "ProcessID": int(pid)}
+            origin = {"Type": "client", "Host": host.rpartition("@")[2], "ProcessID": int(pid)}
         elif who in survey.status:
             origin = {"Type": "actor", "Host": socket.gethostname(), "ProcessID": survey.status[who]["pid"]}
         else:
             origin = {"Type": "actor"}
-        yield origin | {
-            "SID": who,
-            "ClientInfo": who,
-            "QueryCount": sum("sql" in each.get("reader", ()) for each in sessions),
-            "WriterCount": sum("writer" in each for each in sessions),
-            "ConnectionCount": len(sessions),
-            "Created": min(each["opened"] for each in sessions),
-            "LastRequestTime": last["last_request"],
-            "LastRequest": f"{last['conversation']} {last['actor']}",
-        }
+        yield (
+            {"User": last.get("user")}
+            | origin
+            | {
+                "SID": who,
+                "ClientInfo": who,
+                "QueryCount": sum("sql" in each.get("reader", ()) for each in sessions),
+                "WriterCount": sum("writer" in each for each in sessions),
+                "ConnectionCount": len(sessions),
+                "Created": min(each["opened"] for each in sessions),
+                "LastRequestTime": last["last_request"],
+                "LastRequest": f"{last['conversation']} {last['actor']}",
+            }
+        )
 
 
 def _queries(survey: Survey, rates: Rates) -> Iterator[Row]:
@@ -133,6 +137,7 @@ def _queries(survey: Survey, rates: Rates) -> Iterator[Row]:
             row = {
                 "QID": f"{actor}:{report['pid']}:{session['serial']}",
                 "SID": session["who"],
+                "User": session.get("user"),
                 "TableName": ", ".join(map(_bare, report["inputs"])) if is_one_query else _bare(actor),
                 "Type": reader["type"],
                 "Query": reader.get("sql"),
@@ -186,7 +191,7 @@ def _publishers_of(report: dict[str, Any], sessions: list[dict[str, Any]]) -> di
         if writer := session.get("writer"):
             name = writer["producer"]
             row = rows.setdefault(f"producer:{name}" if name else f"writer:{report['pid']}:{session['serial']}", {})
-            row |= {"SID": session["who"], "Created": session["opened"]}
+            row |= {"SID": session["who"], "User": session.get("user"), "Created": session["opened"]}
             row |= {"TotalPublished": writer["rows"], "LastPublish": writer["last_write"]}
     return rows
 

@@ -13,7 +13,7 @@ import zmq.auth
 from zmq.utils.monitor import recv_monitor_message
 
 import tickplant
-from tests.helpers import cli, running_node
+from tests.helpers import cli, running_node, wait_for
 from tests.security.site import PASSWORD, TOKEN
 from tickplant.transport.keys import make_key, read_pair
 
@@ -162,10 +162,11 @@ def test_a_node_with_keys_alone_replicates_from_one_with_users(site, tmp_path):
         running_node(tmp_path / "data", 0, "--keys", str(tmp_path), "--log-level", "off") as node,
         tickplant.connect(node.url, key_file=key) as plant,
     ):
-        source = {"source_url": site.url, "source_key_file": site.key("ann"), "streams": "Quotes,Secrets"}
+        source = {"source_url": site.url, "source_key_file": site.key("ann"), "replicate_all_streams": True}
         plant.replicate("pull", **source)
-        assert plant.verify("pull:Quotes").equal and len(plant.read("Quotes"))
-        assert "ann lacks the right" in plant.replications("pull:Secrets")[0]["error"]
+        wait_for(lambda: plant.replications("pull"))
+        assert plant.verify("pull").equal and len(plant.read("Quotes"))
+        assert [each["name"] for each in plant.describe()] == ["Quotes"]
         target = {"target_url": site.url, "target_key_file": site.key("cat"), "target_stream": "OwnCopy"}
         assert plant.verify(plant.replicate("push", source_stream="Quotes", **target)).equal
         os.remove(tmp_path / "any.key")

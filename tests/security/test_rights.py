@@ -3,7 +3,7 @@
 import pytest
 
 import tickplant
-from tests.helpers import kill_and_await_successor
+from tests.helpers import cli, kill_and_await_successor
 from tests.security.site import TOKEN
 from tickplant.client.standing import standing_of
 from tickplant.client.writer import Writer
@@ -93,6 +93,32 @@ def test_an_admin_of_some_names_reaches_no_others_through_them(site):
         plant.drop("OwnBest")
 
 
+def test_a_rule_does_only_what_its_maker_may(site):
+    with site.connect("cat") as plant, site.connect("bob") as other:
+        plant.create_stream("OwnTicks", "symbol string")
+        rule = {"query": "SELECT * FROM OwnTicks"}
+        for more in [
+            {"query": "SELECT * FROM Quotes"},
+            {"actions": [{"publish": "Secrets"}]},
+            {"actions": [{"delete": "SELECT * FROM QuotesOfSecrets"}]},
+            {"actions": [{"command": ["true"]}]},
+        ]:
+            with refused():
+                plant.create_alert("mine", **rule | more)
+        plant.create_alert("mine", **rule)
+        assert [each["name"] for each in plant.alerts()] == ["mine"]
+        for call in (lambda: other.drop("alert/mine"), lambda: other.create_alert("mine", replace=True, **rule)):
+            with refused():
+                call()
+        plant.drop("alert/mine")
+
+
+def test_the_sessions_table_names_the_user(site):
+    with site.connect("ann") as plant, plant.live("SELECT bid FROM Quotes"):
+        asked = site.owner.query("SELECT User FROM LVSessionQueries WHERE Query = 'SELECT bid FROM Quotes'")
+        assert asked.to_dicts() == [{"User": "ann"}]
+
+
 def test_only_an_admin_spawns_and_only_what_the_node_can_import(site, tmp_path):
     (tmp_path / "smuggled.py").write_text("import tickplant\nclass Actor(tickplant.Actor): ...")
     with site.connect("root") as plant, site.connect("ann") as other:
@@ -117,12 +143,16 @@ def test_every_listed_method_exists_and_takes_bad_arguments_calmly(site):
         plant._call("ping")
 
 
-def test_a_user_replays_only_their_own_messages(site):
+def test_a_user_replays_only_their_own_messages(site, monkeypatch):
     site.owner.publish("Fills", [("ann", 0), ("bob", 1)])
     for key, user, n in [("ann", "ann", 0), ("root", "bob", 1)]:
         with site.connect(key) as plant, plant.replay_session(user) as session:
             session.resume("X")
             assert next(event for event in session if event.kind == "message").row["n"] == n
+    monkeypatch.setenv("TICKPLANT_PASSWORD", TOKEN)
+    ran = cli("--key-file", site.key("desk"), "replay", "X", "--user", "ann", "--format", "csv", url=site.url)
+    assert ran.stdout.endswith(",ann,0\n"), ran.stderr
+    monkeypatch.undo()
     with site.connect("ann") as plant, plant.replay_session("bob") as session, refused("only their own"):
         session.subscribe("X")
 
@@ -153,7 +183,9 @@ def test_an_anonymous_producer_is_not_reached_by_its_name(site):
         path, port, ticket = site.redirect("cat", "append", "stream/Quotes")
         with site.dial(site.key("cat"), port) as line:
             word, welcome = line.greet("append", path, writer._producer.hello() | {"acknowledged": 0}, ticket=ticket)
-        assert (word, welcome["stored"]) == ("welcome", 0)
+            assert (word, welcome["stored"]) == ("welcome", 0)
+            for nonsense in ({"instance": [1]}, {"lock": 7}, {"placement": 7}, {"producer": None}):
+                assert line.greet("append", path, Producer().hello() | nonsense, ticket=ticket)[0] == "error"
 
 
 def test_going_straight_to_an_actor_gains_nothing(site):
