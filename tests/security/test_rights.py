@@ -101,7 +101,7 @@ def test_a_rule_does_only_what_its_maker_may(site):
             {"query": "SELECT * FROM Quotes"},
             {"actions": [{"publish": "Secrets"}]},
             {"actions": [{"delete": "SELECT * FROM QuotesOfSecrets"}]},
-            {"actions": [{"command": ["true"]}]},
+            {"actions": [{"command": "true"}]},
         ]:
             with refused():
                 plant.create_alert("mine", **rule | more)
