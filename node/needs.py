@@ -67,12 +67,15 @@ class Needs:
         if not self._may_manage_alert(name):
             self.user.require(Right.ADMIN, name if self._inputs.knows(name) else table_of(name))
 
-    def defining_job(self, kind: str, name: str, settings: dict[str, Any], replace: bool, **_: Any) -> None:
+    def defining_job(self, kind: str, name: str, settings: dict[str, Any], **_: Any) -> None:
         """A rule may do only what the user who defines it may."""
-        if kind != "alert" or self.user.may(Right.ADMIN) or (replace and not self._may_manage_alert(f"alert/{name}")):
+        is_anothers = (actor := f"alert/{name}") in self._inputs.contents.jobs and not self._may_manage_alert(actor)
+        if kind != "alert" or self.user.may(Right.ADMIN) or is_anothers:
             return self.everything()
         self._require_somewhere(Right.ALERT)
-        if (spec := alert_spec(name, settings)).query is not None:
+        if (
+            spec := alert_spec(name, {each: value for each, value in settings.items() if each != "node"})
+        ).query is not None:
             self.reading(spec.query)
         for each in [EVERY_TABLE] if spec.query is None else self._names_in(spec.query):
             self.user.require(Right.ALERT, each)
@@ -88,7 +91,9 @@ class Needs:
         return None
 
     def defining(self, name: str, settings: dict[str, Any], **_: Any) -> None:
-        self.user.require(Right.ADMIN, EVERY_TABLE if FROM_LVCONF in settings else name)
+        self.user.require(
+            Right.ADMIN, name if isinstance(settings, dict) and FROM_LVCONF not in settings else EVERY_TABLE
+        )
         if "query" in settings:
             self.reading(settings["query"])
         if "stream" in settings:

@@ -30,8 +30,8 @@ class Right(StrEnum):
 
 
 def table_of(actor: str) -> str:
-    """The name on which rights over this actor are checked."""
-    kind, _, name = actor.partition("/")
+    """The name on which rights over this actor are checked. Its own may end with `@NODE`."""
+    kind, _, name = actor.partition("@")[0].partition("/")
     return name if kind in ("table", "stream") else EVERY_TABLE
 
 

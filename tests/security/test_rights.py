@@ -87,6 +87,8 @@ def test_an_admin_of_some_names_reaches_no_others_through_them(site):
         for settings in [{"query": "SELECT * FROM Secrets"}, {"stream": "Secrets"}]:
             with refused("read on 'Secrets'"):
                 plant.create_table("OwnLeak", **settings)
+        with refused("every table"):
+            plant._call("create_table", name="OwnLeak", settings=[["stream", "Secrets"]])
         site.owner.supervise("OwnedByOthers")
         with refused("every table"):
             plant.drop("OwnedByOthers")
