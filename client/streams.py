@@ -24,11 +24,12 @@ class StreamCalls(Connection):
         retain_for: timedelta | float | None = None,
         retain_bytes: int | None = None,
         null_keeps_value: bool = False,
+        node: str | None = None,
     ) -> None:
         """From its fields, or from those of each class. Creating what exists with the same definition does nothing."""
         shape = {"fields": fields, "classes": classes, "key": column_names(key), "null_keeps_value": null_keeps_value}
         roles = {"time": time, "symbol": symbol, "instrument_type": instrument_type}
-        storing = {"fsync": fsync, "retain_for": retain_for, "retain_bytes": retain_bytes}
+        storing = {"fsync": fsync, "retain_for": retain_for, "retain_bytes": retain_bytes, "node": node}
         self._define("create_stream", name, {**shape, **roles, **storing})
 
     def alter_stream(

@@ -51,7 +51,7 @@ class Altering:
             raise DefinitionError(f"{name} could not read its stored rows, since {' and '.join(objections)}")
         files = self._catalogue.become(self._revised(Entry(old.spec.with_schema(schema))))
         self._inputs.cache_compiled()
-        restarted = self._restart_what_differs()
+        restarted = self._roster.run_what_differs()
         self._queries.end_those_on(restarted)
         # A replication may be the caller, and cannot restart before it has its answer.
         awaited = [self._directory.find(each) for each in restarted if not each.startswith("replication/")]
@@ -66,25 +66,23 @@ class Altering:
     def _revised(self, stream: Entry[StreamSpec]) -> Contents:
         """The draft begins with the streams and what the project defines. The revision checks and adds the rest."""
         old = self._catalogue
-        draft = Draft(Contents(folder=old.folder, alerting=old.alerting, secrets=old.secrets), self._inputs.compiler)
+        draft = Draft(old.only(lambda each: False), self._inputs.compiler)
         draft.contents.streams = old.streams | {stream.spec.name: stream}
         draft.contents.jobs = {actor: job for actor, job in old.jobs.items() if job.origin is not None}
         draft.provide(old.tables)
         for table in old.tables.values():
-            if table.origin is not None:
+            if table.origin is not None and (table.node is None or f"table/{table.spec.name}" in old.placed):
                 draft.add(replace(table, compiled=None))
-        _Alteration(Build(Project(old.folder), draft), old, self._inputs, ())
+        _Alteration(
+            Build(Project(old.folder), draft), old, self._inputs, (), old.only(lambda each: each.node is not None)
+        )
         return draft.contents
-
-    def _restart_what_differs(self) -> list[str]:
-        roster, catalogue = self._roster, self._catalogue
-        specs = {actor: roster.spec_of(entry) for actor, entry in catalogue.by_actor().items()}
-        specs |= {actor: roster.job_spec(job) for actor, job in catalogue.jobs.items() if job.settings is not None}
-        return [actor for actor, spec in specs.items() if roster.run(actor, spec, starts_if_stopped=False)]
 
 
 class _Alteration(Revision):
     """It has no files to blame and nothing to discard, so its first refusal is the caller's error."""
+
+    minds_others = True
 
     def _refuse_misfit(self, actor: str, name: str, error: Error) -> None:
         raise DefinitionError(f"{actor} would not fit the changed stream: {error}\nDrop it first; nothing was changed")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from time import time_ns
 from typing import Any, Generic, TypeVar
@@ -13,6 +14,12 @@ from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
 from tickplant.storage.state import new_identity
 
 Spec = TypeVar("Spec", bound=StreamSpec | TableSpec | DerivedSpec)
+
+# The identity of what another node has, until that node has said.
+UNKNOWN = "unknown"
+
+# What is stored of an entry beside its spec, and what its absence means.
+_ENTRY_KEYS = {"origin": None, "created": None, "revision": 0, "node": None}
 
 
 @dataclass
@@ -26,6 +33,8 @@ class Entry(Generic[Spec]):
     # Counts the edits that a table's identity has outlived, and its checkpoint has not.
     revision: int = 0
     compiled: Compiled | None = None
+    # The other node that has it, unless this one does.
+    node: str | None = None
 
     @property
     def file_name(self) -> str:
@@ -49,6 +58,7 @@ class Job:
     # Rows in the first streams may make it write rows to the second.
     woken_by: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
+    node: str | None = None
 
     @property
     def actor(self) -> str:
@@ -67,11 +77,26 @@ class Contents:
     folder: Path = field(default_factory=Path)
     alerting: Alerting = field(default_factory=Alerting)
     secrets: set[str] = field(default_factory=set)
+    # By actor, the other node on which the project puts it; and the default node, if that is another.
+    placed: dict[str, str] = field(default_factory=dict)
+    system_node: str | None = None
 
     def copy(self) -> Contents:
-        return Contents(
-            dict(self.streams), dict(self.tables), dict(self.jobs), self.folder, self.alerting, self.secrets
-        )
+        return self.only(lambda each: True)
+
+    def own(self) -> Contents:
+        return self.only(lambda each: each.node is None)
+
+    def only(self, is_wanted: Callable[[Entry[Any] | Job], bool]) -> Contents:
+        def kept(named: dict[str, Any]) -> dict[str, Any]:
+            return {name: each for name, each in named.items() if is_wanted(each)}
+
+        of_project = self.folder, self.alerting, self.secrets, self.placed, self.system_node
+        return Contents(kept(self.streams), kept(self.tables), kept(self.jobs), *of_project)
+
+    def lasting(self) -> dict[str, Entry[Any] | Job]:
+        """By actor."""
+        return {**self.by_actor(), **self.jobs}
 
     def by_actor(self) -> dict[str, Entry[Any]]:
         streams: dict[str, Entry[Any]] = {f"stream/{name}": entry for name, entry in self.streams.items()}
@@ -99,3 +124,35 @@ class Contents:
     def streams_of(self, table: TableSpec | DerivedSpec) -> list[Entry[StreamSpec]]:
         """Those that it follows itself."""
         return [self.streams[each.partition("/")[2]] for each in table.inputs if each.startswith("stream/")]
+
+
+def listed(contents: Contents) -> dict[str, list[dict[str, Any]]]:
+    """As they are stored, and as they are told to other nodes."""
+
+    def stored(entry: Entry[Any]) -> dict[str, Any]:
+        return {key: getattr(entry, key) for key in ("identity", *_ENTRY_KEYS)} | asdict(entry.spec)
+
+    def without_own_node(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [{key: value for key, value in row.items() if (key, value) != ("node", None)} for row in rows]
+
+    jobs = [asdict(job) | ({"settings": None} if job.origin else {}) for job in contents.jobs.values()]
+    return {
+        "streams": without_own_node(map(stored, contents.streams.values())),
+        "tables": without_own_node(map(stored, contents.tables.values())),
+        "jobs": without_own_node(jobs),
+    }
+
+
+def contents_of(stored: dict[str, Any], node: str | None = None) -> Contents:
+    """From what `listed` gave, here or on that node."""
+
+    def entry(kind: type, row: dict[str, Any]) -> Entry[Any]:
+        row = {"node": node} | row
+        own = {key: row.pop(key, default) for key, default in _ENTRY_KEYS.items()}
+        return Entry(identity=row.pop("identity"), spec=kind(**row), **own)
+
+    return Contents(
+        {each["name"]: entry(StreamSpec, each) for each in stored["streams"]},
+        {each["name"]: entry(DerivedSpec if "query" in each else TableSpec, each) for each in stored["tables"]},
+        {job.actor: job for job in (Job(**{"node": node} | each) for each in stored.get("jobs", ()))},
+    )

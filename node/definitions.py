@@ -102,7 +102,8 @@ class Definitions:
 
     def tables_of(self, stream: str) -> dict[str, str]:
         """By identity, the actors that follow the stream of this identity."""
-        return {
+        elsewhere = [each for each in self._catalogue.tables_elsewhere() if stream in each["reads"]]
+        return {each["identity"]: f"table/{each['name']}" for each in elsewhere} | {
             table.identity: f"table/{name}"
             for name, table in self._catalogue.tables.items()
             if any(each.identity == stream for each in self._catalogue.streams_of(table.spec))
@@ -128,4 +129,4 @@ class Definitions:
         self._catalogue.become(contents)
         self._inputs.cache_compiled()
         self._roster.run_what_is_new()
-        return until_serving([self._directory.find(name) for name in names])
+        return until_serving([self._directory.find(name) for name in names if self._catalogue.own().find(name)])

@@ -1,17 +1,18 @@
 """Streams and tables checked against each other, before any of them is stored or run."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import asdict, replace
 from typing import Any
 
 from tickplant.node.compiler import Compiler
-from tickplant.node.contents import Contents, Entry
+from tickplant.node.contents import UNKNOWN, Contents, Entry
 from tickplant.node.inputs import Inputs
 from tickplant.project.alerts.tables import ALERT_TABLES
 from tickplant.project.settings import STREAM_SETTINGS, check_names, split_table_settings
 from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec, blaming
 from tickplant.project.system_tables import SYSTEM_TABLES
-from tickplant.tuples.errors import DefinitionError, SettingError
+from tickplant.tuples.errors import DefinitionError, Error, SettingError
 
 
 class Draft:
@@ -20,6 +21,14 @@ class Draft:
     def __init__(self, contents: Contents, compiler: Compiler) -> None:
         self.contents = contents.copy()
         self.inputs = Inputs(self.contents, compiler)
+
+    def duplicate(self) -> "Draft":
+        """With entries of its own, which a revision may change."""
+        draft = Draft(self.contents, self.inputs.compiler)
+        kinds: list[dict[str, Any]] = [draft.contents.streams, draft.contents.tables, draft.contents.jobs]
+        for named in kinds:
+            named.update({name: copy(each) for name, each in named.items()})
+        return draft
 
     def define_stream(self, name: str, settings: dict[str, Any], origin: str | None = None) -> None:
         _refuse_reserved(name)
@@ -53,14 +62,34 @@ class Draft:
         """The system's own streams, and their tables, come into being when something first names them."""
         for name in [each for each in names if each in ALERT_TABLES]:
             stream, table = ALERT_TABLES[name]
-            self.contents.streams.setdefault(name, Entry(stream))
-            self.contents.tables.setdefault(name, Entry(table))
+            elsewhere: dict[str, Any] = (
+                {"node": node, "identity": UNKNOWN} if (node := self.contents.system_node) else {}
+            )
+            self.contents.streams.setdefault(name, Entry(stream, **elsewhere))
+            self.contents.tables.setdefault(name, Entry(table, **elsewhere))
+
+    def add_all(
+        self, entries: dict[str, Entry[Any]], refit: Callable[[Entry[Any]], Entry[Any]] = copy
+    ) -> dict[str, Error]:
+        """In any order. Returns, by actor, why each that does not fit was left out."""
+        while True:
+            errors: dict[str, Error] = {}
+            for actor, entry in entries.items():
+                try:
+                    self.add(refit(entry))
+                except Error as error:
+                    errors[actor] = error
+            if len(errors) in (0, len(entries)):
+                return errors
+            entries = {actor: entries[actor] for actor in errors}
 
     def add(self, entry: Entry[Any]) -> None:
         """Does nothing if the same is there already."""
         spec, streams, tables = entry.spec, self.contents.streams, self.contents.tables
         if spec.name in ALERT_TABLES:
             self.provide([spec.name])
+            if entry.node is not None and self.contents.system_node is not None:
+                (streams if isinstance(spec, StreamSpec) else tables)[spec.name] = entry
             return
         _refuse_reserved(spec.name)
         if isinstance(spec, StreamSpec):

@@ -6,17 +6,21 @@ from typing import Any
 
 from tickplant.node.altering import Altering
 from tickplant.node.catalogue import Catalogue
+from tickplant.node.cluster import Cluster
 from tickplant.node.compiler import Compiler
 from tickplant.node.definitions import Definitions
 from tickplant.node.door import Door
 from tickplant.node.inputs import Inputs
+from tickplant.node.merging import Merging
 from tickplant.node.operations import Operations
+from tickplant.node.overview import Overview
 from tickplant.node.pairs import Pairs
 from tickplant.node.pending import Pending, has_settled
 from tickplant.node.place import Place
 from tickplant.node.projects import Projects, Services
 from tickplant.node.queries import Queries
 from tickplant.node.roster import Roster
+from tickplant.node.routing import Routing, without_node
 from tickplant.project.access import Access
 from tickplant.project.model import Project
 from tickplant.supervision.directory import Directory
@@ -25,7 +29,7 @@ from tickplant.supervision.tree import Worker
 from tickplant.transport.call import Call, Callee
 from tickplant.transport.link import NODE, QUERIES
 from tickplant.transport.server import Handler, Server, Session
-from tickplant.tuples.errors import Error, NotFoundError, ProtocolError, UnavailableError
+from tickplant.tuples.errors import DefinitionError, Error, NotFoundError, ProtocolError, UnavailableError
 
 # Other actors stop before these, however old they are, so that what they publish as they stop is stored.
 # Adapters stop first of all, or one whose feed is an actor of this node would report it lost.
@@ -35,7 +39,7 @@ _OF_DEFINITIONS = (*_CREATING, "drop", "describe", "jobs", "route", "table_to_de
 _ALTERING = ("alter_stream", "extend_stream")
 _OF_OPERATIONS = ("spawn", "supervise", "start", "stop", "restart", "suspend", "halt", "set_log_level")
 _OF_PAIRS = ("replicate", "run_pairs", "pairs", "verify", "stream_names")
-_OF_STATUS = ("lookup", "state", "status", "supervisors")
+_OF_STATUS = ("lookup", "state", "status", "supervisors", "usage")
 _STARTING = ("spawn", "replicate", "verify", *_CREATING, *_ALTERING, "reload")
 
 log = logging.getLogger(__name__)
@@ -55,10 +59,16 @@ class Node:
         self._inputs = inputs = Inputs(catalogue, Compiler(catalogue.cache_path))
         self._roster = roster = Roster(catalogue, inputs, directory)
         self._queries = Queries(inputs, directory, server.reactor)
-        self._projects = Projects(catalogue, inputs, roster, self._queries, directory, services)
+        operations = Operations(directory, catalogue, roster, place.name, owner_secret)
+        # Why it has stopped of its own accord.
+        self.failure: Error | None = None
+        self._place, cluster = place, None
+        if place.is_one_of_several:
+            merging = Merging(catalogue, inputs, roster, self._queries, directory)
+            cluster = Cluster(place, server.reactor, directory, catalogue, merging, operations.status, self._give_up)
+        self._projects = Projects(catalogue, inputs, roster, self._queries, directory, services, place, cluster)
         self._definitions = definitions = Definitions(catalogue, inputs, roster, directory)
         altering = Altering(catalogue, inputs, roster, self._queries, directory)
-        operations = Operations(directory, catalogue, roster, place.name, owner_secret)
         pairs = Pairs(catalogue, roster, directory, definitions, operations)
         self._methods: dict[str, Callable[..., Any]] = {
             "ping": lambda: None,
@@ -68,7 +78,27 @@ class Node:
             **{each: getattr(definitions, each) for each in _OF_DEFINITIONS},
             **{each: getattr(altering, each) for each in _ALTERING},
             **{each: getattr(operations, each) for each in _OF_OPERATIONS + _OF_STATUS},
+            "usage_elsewhere": dict,
         }
+        # In place of those, in a plant of several nodes.
+        self._of_plant: dict[str, Callable[..., Any]] = {}
+        self._routing: Routing | None = None
+        if cluster is not None:
+            self._routing = routing = Routing(cluster, catalogue, inputs, directory, self._run)
+            overview = Overview(cluster, routing, operations, catalogue, directory, server.reactor)
+            self._of_plant = {
+                "exchange": cluster.exchange,
+                "passed_on": routing.call_here,
+                "status": overview.status,
+                "supervisors": overview.supervisors,
+                "usage_elsewhere": overview.usage_elsewhere,
+                "sessions": lambda: overview.with_others("sessions", report_sessions(server)),
+                "pairs": lambda name=None: (
+                    overview.with_others("pairs", pairs.pairs())
+                    if name is None
+                    else routing.call("pairs", {"name": name})
+                ),
+            }
 
     def open(self, door: Door) -> None:
         self._projects.on_access = door.let_in
@@ -101,6 +131,8 @@ class Node:
                 session.close(["retry", True])
                 return None
             target = self._queries.actor_for(hello)
+        if self._routing is not None and self._routing.refer(session, hello, target):
+            return None
         self._roster.run_on_demand(target)
         worker = self.directory.find(target)
         if not isinstance(worker, Worker):
@@ -111,13 +143,26 @@ class Node:
     def on_call(self, call: Call) -> None:
         def begin() -> Any:
             method, arguments = call.unpack()
-            if method not in self._methods:
-                raise ProtocolError(f"this node has no method {method!r}; upgrade it")
-            if self.directory.tree.is_closing and method in _STARTING:
-                raise UnavailableError("the node is stopping")
-            return self._methods[method](**arguments)
+            if method in self._of_plant:
+                return self._of_plant[method](**arguments)
+            if self._routing is not None:
+                return self._routing.call(method, arguments)
+            return self._run(method, without_node(method, arguments, self._place.stands_for))
 
         self._answer(call, begin)
+
+    def _run(self, method: str, arguments: dict[str, Any]) -> Any:
+        if method in ("exchange", "passed_on"):
+            raise DefinitionError("it runs no project that has nodes")
+        if method not in self._methods:
+            raise ProtocolError(f"this node has no method {method!r}; upgrade it")
+        if self.directory.tree.is_closing and method in _STARTING:
+            raise UnavailableError("the node is stopping")
+        return self._methods[method](**arguments)
+
+    def _give_up(self, error: Error) -> None:
+        self.failure = self.failure or error
+        self.close()
 
     def _answer(self, call: Call, step: Callable[[], Any]) -> None:
         try:

@@ -2,6 +2,7 @@
 
 import hmac
 import os
+from collections.abc import Callable
 from typing import Any
 
 from tickplant.node.catalogue import Catalogue
@@ -10,12 +11,18 @@ from tickplant.node.roster import Roster
 from tickplant.project.specs import check_name
 from tickplant.supervision.directory import Directory, describe_state
 from tickplant.supervision.logs import parse_level
+from tickplant.supervision.reports import usage_of
 from tickplant.supervision.specs import ChildSpec, Ending, Policy
 from tickplant.supervision.tree import Child, Supervisor, Worker
 from tickplant.transport.values import SCRIPT_MODULE
 from tickplant.tuples.errors import ActorError, DefinitionError, UnavailableError
 
 MAX_SUPERVISOR_DEPTH = 32
+
+
+def lag_of(catalogue: Catalogue, table: str, row_of: Callable[[str], int | None]) -> int | None:
+    row, ends = row_of(table), [row_of(stream) for stream in catalogue.roots_of(table.partition("/")[2])]
+    return None if row is None or None in ends else max(sum(filter(None, ends)) - row, 0)
 
 
 class Operations:
@@ -28,9 +35,7 @@ class Operations:
         self._search_path = [os.getcwd()]
         self._script: str | None = None
 
-    def spawn(
-        self, name: str, supervisor: str | None, spec: dict[str, Any], secret: str | None, node: str | None
-    ) -> Pending:
+    def spawn(self, name: str, supervisor: str | None, spec: dict[str, Any], secret: str | None) -> Pending:
         child_spec = ChildSpec(**spec)
         self._locate(child_spec, secret)
         worker = Worker(f"actor/{check_name(name.removeprefix('actor/'))}", child_spec)
@@ -132,6 +137,10 @@ class Operations:
         """By actor, for those that have one."""
         return {name: child.parent.name for name, child in self._tree.by_name.items() if child.parent is not None}
 
+    def usage(self) -> dict[int, tuple[float, int]]:
+        pids = [os.getpid(), *(process.pid for worker, process in self._directory.latest.items() if worker.phase)]
+        return {pid: usage for pid in pids if pid and (usage := usage_of(pid))}
+
     def status(self) -> list[dict[str, Any]]:
         return [self.status_of(child) for child in self._tree.by_name.values()]
 
@@ -140,8 +149,7 @@ class Operations:
         kind, _, name = child.name.partition("/")
         row, lag = self._row(child.name), process and process.pulse.lag
         if kind == "table" and name in self._catalogue.tables:
-            ends = [self._row(stream) for stream in self._catalogue.roots_of(name)]
-            lag = None if row is None or None in ends else max(sum(filter(None, ends)) - row, 0)
+            lag = lag_of(self._catalogue, child.name, self._row)
         return {
             "name": child.name,
             "kind": kind,

@@ -15,6 +15,13 @@ class Pending:
     result: Callable[[], Any] = lambda: None
 
 
+def then(result: Any, use: Callable[[Any], Any]) -> Any:
+    """`use` is given the result once there is one, and may itself have to wait."""
+    if not isinstance(result, Pending):
+        return use(result)
+    return Pending(result.is_due, lambda: then(result.result(), use))
+
+
 def has_settled(child: Child) -> bool:
     return all(worker.state not in ("starting", "stopping", "restarting") for worker in child.workers())
 

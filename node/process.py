@@ -19,7 +19,7 @@ from tickplant.node.gateway import Gateway, check_exposure, url_of
 from tickplant.node.node import Node
 from tickplant.node.notifying import ServiceManager
 from tickplant.node.pending import Pending, is_down
-from tickplant.node.place import Place, choose_node
+from tickplant.node.place import Place, check_folder, choose_node, listening_at_url
 from tickplant.node.roster import STREAM_ACTOR, TABLE_ACTOR
 from tickplant.project.node import NodeSpec
 from tickplant.project.problems import Level
@@ -55,20 +55,24 @@ def run(settings: Settings, on_ready: Callable[[str, str | None], None], owner_p
     `on_ready` is given the node's address, and the gateway's if it has one.
     """
     project = None if settings.project is None else read_project(Path(settings.project))
-    name, own = choose_node(project, settings.name)
-    chosen = ({} if project is None else node_settings(project)) | own | settings.given
+    # An embedded node runs the whole of a project, whatever nodes it has.
+    here = None if settings.owner_secret else choose_node(project, settings.name)
+    name = here or settings.name or "local"
+    chosen = ({} if project is None else node_settings(project, here)) | settings.given
+    if project is not None and here is not None:
+        chosen = listening_at_url(project, here, chosen) | chosen
     spec = NodeSpec(**chosen)
     log_as(f"node/{name}", level := parse_level(spec.log_level))
     if project is not None and project.problems.of(Level.ERROR):
         # Its data folder may be among what could not be read, so none is made.
-        build(project, Compiler()).project.problems.raise_errors("it cannot run")
+        build(project, Compiler(), here).project.problems.raise_errors("it cannot run")
     check_exposure(spec)
     allow_many_files()
     reactor, folder = Reactor(), Path(spec.data).absolute()
     manager = ServiceManager(reactor, is_embedded=owner_pipe is not None)
     with ExitStack() as stack:
         stack.callback(os.close, _claim(folder))
-        catalogue = Catalogue(folder)
+        check_folder(catalogue := Catalogue(folder), project, here)
         short = None if len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_FOLDER else "/tmp"
         stack.callback(shutil.rmtree, runtime := tempfile.mkdtemp(prefix="tickplant-", dir=short), ignore_errors=True)
         # systemd clears old files out of /tmp, but not out of a folder that is locked.
@@ -77,11 +81,12 @@ def run(settings: Settings, on_ready: Callable[[str, str | None], None], owner_p
         stack.callback((server := Server(reactor, lambda session, hello: door.accept(session, hello))).close)
         stack.callback((door := Door(server, spec.keys, settings.owner_secret)).close)
         url = url_of("tcp", spec.advertise or spec.host, server.listener.bind_tcp(spec.host, spec.port))
-        placement = [name, spec.generation] if spec.generation else None
+        placement = [name, spec.generation] if spec.generation or here else None
         orders = {"url": url, "host": spec.host, "ports": spec.port_range(), "placement": placement}
-        directory = Directory(reactor, launcher, orders, level)
+        directory = Directory(reactor, launcher, orders | {"has_peers": here is not None}, level)
         stack.callback((gateway := Gateway(spec, "http_port" in chosen, reactor, runtime)).close)
-        node = Node(directory, server, catalogue, Place(name, spec, url), settings.owner_secret, gateway.services)
+        place = Place(name, spec, url, here is not None, [name, *(project.nodes if project else ())])
+        node = Node(directory, server, catalogue, place, settings.owner_secret, gateway.services)
         node.open(door)
         _stop_on_request(reactor, node.close, owner_pipe)
         tree, step = directory.tree, node.start(project, settings.discard)
@@ -97,8 +102,8 @@ def run(settings: Settings, on_ready: Callable[[str, str | None], None], owner_p
         reactor.run_until(lambda: tree.is_closing)
         manager.tell("STOPPING=1")
         reactor.run_until(lambda: tree.is_closing and all(map(is_down, tree.by_name.values())))
-        if failure is not None:
-            raise failure
+        if (error := failure or node.failure) is not None:
+            raise error
 
 
 def _claim(folder: Path) -> int:

@@ -2,15 +2,20 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tickplant.node.catalogue import Catalogue
 from tickplant.node.checking import Build, build, node_settings
+from tickplant.node.cluster import Cluster
+from tickplant.node.contents import Contents
 from tickplant.node.inputs import Inputs
+from tickplant.node.manifests import Membership
 from tickplant.node.pending import Pending, has_settled
+from tickplant.node.place import Place
 from tickplant.node.queries import Queries
-from tickplant.node.revision import Revision
+from tickplant.node.revision import Revision, others_in
 from tickplant.node.roster import Roster
 from tickplant.project.access import Access
 from tickplant.project.model import Project
@@ -26,6 +31,12 @@ Services = Callable[[Access], dict[str, ChildSpec]]
 log = logging.getLogger(__name__)
 
 
+class _Checked(NamedTuple):
+    built: Build
+    unrevised: Build
+    taken_for_empty: list[str]
+
+
 class Projects:
     def __init__(
         self,
@@ -35,10 +46,13 @@ class Projects:
         queries: Queries,
         directory: Directory,
         services: Services,
+        place: Place,
+        cluster: Cluster | None,
     ) -> None:
         self._catalogue, self._inputs, self._roster = catalogue, inputs, roster
         self._queries, self._tree = queries, directory.tree
-        self._services = services
+        self._services, self._place, self._cluster = services, place, cluster
+        self._here = None if cluster is None else place.name
         self._folder: Path | None = None
         self._node_settings: dict[str, Any] = {}
         self.is_applying = False
@@ -47,8 +61,8 @@ class Projects:
         self.on_access: Callable[[Access], list[str] | None] = lambda _: None
 
     def start(self, project: Project, discard: Sequence[str]) -> Pending:
-        self._folder, self._node_settings = project.folder, node_settings(project)
-        return self._apply(self._check(project, discard, "it cannot run")[0])
+        self._folder, self._node_settings = project.folder, node_settings(project, self._here)
+        return self._apply(self._check(project, discard, "it cannot run"), discard)
 
     def reload(self, discard: list[str]) -> Pending:
         # A key is revoked even if the project's edits are then refused.
@@ -60,9 +74,9 @@ class Projects:
             raise DefinitionError("this node has no project to reload; start it with one, as in `tickplant run FOLDER`")
         if self.is_applying:
             raise UnavailableError("the project is still being applied; try again")
-        built, empty = self._check_edit(self._folder, discard)
-        if not empty:
-            return self._apply(built)
+        checked = self._check_edit(self._folder, discard)
+        if not (empty := checked.taken_for_empty):
+            return self._apply(checked, discard)
         # A row could arrive at any moment, so they are stopped, and then looked at again.
         streams = [self._tree.by_name[each] for each in empty]
         were_wanted = [each for each in streams if each.workers()[0].is_wanted]
@@ -70,10 +84,10 @@ class Projects:
         def check_again(folder: Path = self._folder) -> Pending:
             self.is_applying = False
             try:
-                built, now_empty = self._check_edit(folder, discard)
-                if set(now_empty) - set(empty):
+                checked = self._check_edit(folder, discard)
+                if set(checked.taken_for_empty) - set(empty):
                     raise UnavailableError("the project was edited while it was being applied; try again")
-                return self._apply(built)
+                return self._apply(checked, discard)
             except Error:
                 for stream in were_wanted:
                     self._roster.start(stream)
@@ -82,33 +96,39 @@ class Projects:
         self.is_applying = True
         return Pending(self._roster.stop(streams).is_due, check_again)
 
-    def _check_edit(self, folder: Path, discard: list[str]) -> tuple[Build, list[str]]:
+    def _check_edit(self, folder: Path, discard: list[str]) -> _Checked:
         project = read_project(folder)
-        settings = node_settings(project)
+        if self._here is not None and self._here not in project.nodes and not project.problems.of(Level.ERROR):
+            raise DefinitionError(f"the project no longer has the node {self._here}, so nothing was changed; stop it")
+        settings = node_settings(project, self._here)
         for name in sorted({*settings, *self._node_settings}):
             if settings.get(name) != self._node_settings.get(name):
                 reason = f"a change to {name.replace('_', '-')} takes effect only when the node is next started"
                 project.problems.warn(project.node.place_of(name), reason)
         return self._check(project, discard, "nothing was changed")
 
-    def _check(self, project: Project, discard: Sequence[str], outcome: str) -> tuple[Build, list[str]]:
-        built = build(project, self._inputs.compiler)
+    def _check(self, project: Project, discard: Sequence[str], outcome: str) -> _Checked:
+        built = build(project, self._inputs.compiler, self._here)
         project.problems.raise_errors(outcome)
         self._services(built.access)
-        revision = Revision(built, self._catalogue, self._inputs, discard)
-        for actor in [*built.draft.contents.by_actor(), *built.children]:
+        unrevised = replace(built, draft=built.draft.duplicate())
+        others = Contents() if self._here is None else others_in(self._catalogue, project)
+        revision = Revision(built, self._catalogue, self._inputs, discard, others)
+        for actor in [*built.draft.contents.own().by_actor(), *built.children]:
             if actor in self._tree.by_name and actor not in self._roster.origins and not self._catalogue.find(actor):
                 reason = f"{actor} was spawned, or is still being dropped; drop it, or choose another name"
                 project.problems.error(project.place_of(actor), reason)
         project.problems.raise_errors(outcome)
-        return built, revision.taken_for_empty
+        return _Checked(built, unrevised, revision.taken_for_empty)
 
-    def _apply(self, built: Build) -> Pending:
+    def _apply(self, checked: _Checked, discard: Sequence[str]) -> Pending:
         """Streams and tables come first, then jobs, and once those serve the actors that feed them."""
-        project, roster = built.project, self._roster
-        had = [*self._catalogue.by_actor(), *self._catalogue.jobs, *roster.origins]
-        files = self._catalogue.become(built.draft.contents)
-        entries, jobs = self._catalogue.by_actor(), self._catalogue.jobs
+        built, project, roster = checked.built, checked.built.project, self._roster
+        had = [*self._catalogue.own().lasting(), *roster.origins]
+        files = self._catalogue.become(built.draft.contents, self._membership(project))
+        entries, jobs = self._catalogue.own().by_actor(), self._catalogue.own().jobs
+        if self._cluster is not None:
+            self._cluster.follow(checked.unrevised, discard)
         report: dict[str, list[str]] = {"compiled": self._inputs.cache_compiled(), "started": [], "restarted": []}
         kept = {*entries, *jobs, *built.children}
         report["stopped"] = [name for name in dict.fromkeys(had) if name not in kept]
@@ -129,15 +149,19 @@ class Projects:
                 if name in self._tree.by_name
             ]
 
+        def have_settled() -> bool:
+            # One may be waiting for another node, and this node must not.
+            return all(map(has_settled, touched())) or (self._cluster is not None and self._cluster.is_cut_off)
+
         def run_jobs() -> Pending:
             retired.result()
-            specs = {name: roster.job_spec(job) for name, job in self._catalogue.jobs.items()}
+            specs = {name: roster.job_spec(job) for name, job in self._catalogue.own().jobs.items()}
             run({} if self._tree.is_closing else specs)
-            return Pending(lambda: all(map(has_settled, touched())), run_children)
+            return Pending(have_settled, run_children)
 
         def run_children() -> Pending:
             run({} if self._tree.is_closing else built.children)
-            return Pending(lambda: all(map(has_settled, touched())), finish)
+            return Pending(have_settled, finish)
 
         def finish() -> dict[str, list[str]]:
             self.is_applying = False
@@ -150,6 +174,12 @@ class Projects:
         self._queries.end_those_on({*report["started"], *report["restarted"], *report["stopped"]})
         self.is_applying = True
         return Pending(lambda: retired.is_due() and all(map(has_settled, touched())), run_jobs)
+
+    def _membership(self, project: Project) -> Membership | None:
+        had, generation = self._catalogue.membership, self._place.spec.generation
+        if self._here is None:
+            return had and had.renewed(had.generation, ())
+        return (had or Membership(self._here)).renewed(generation, project.nodes)
 
     def _log(self, project: Project, compiled: list[str]) -> None:
         for problem in project.problems.of(Level.WARNING, Level.NOTE):

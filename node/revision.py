@@ -5,12 +5,13 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from tickplant.actors.stream.trimmer import base_path
 from tickplant.node.catalogue import Catalogue
 from tickplant.node.checking import Build
-from tickplant.node.contents import Entry, Job
+from tickplant.node.contents import UNKNOWN, Contents, Entry, Job, contents_of
 from tickplant.node.inputs import Inputs
 from tickplant.node.jobs import define_job
+from tickplant.project.alerts.tables import ALERT_TABLES
+from tickplant.project.model import Project
 from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
 from tickplant.storage.segment import Segment
 from tickplant.tuples.errors import Error, suggest
@@ -20,36 +21,68 @@ AnyTable = Entry[TableSpec | DerivedSpec]
 _SERVING = ("indices", "publish_interval")
 
 
+def others_in(catalogue: Catalogue, project: Project) -> Contents:
+    """What the project's other nodes last said that they have. Of two with one name, the first node's counts."""
+    others, manifests = Contents(), catalogue.membership.manifests if catalogue.membership else {}
+    for name in sorted(manifests.keys() & project.nodes.keys(), reverse=True):
+        theirs = contents_of(manifests[name].to_wire(), name)
+        others.streams, others.tables = others.streams | theirs.streams, others.tables | theirs.tables
+        others.jobs |= theirs.jobs
+    return others
+
+
 class Revision:
     """Gives the draft's entries the identities that they can keep. What would lose rows is an error of the project."""
 
-    def __init__(self, built: Build, catalogue: Catalogue, old: Inputs, discard: Collection[str]) -> None:
+    # Whether it is an error that something on another node would no longer fit. A project is for that node to apply.
+    minds_others = False
+
+    def __init__(
+        self, built: Build, catalogue: Catalogue, old: Inputs, discard: Collection[str], others: Contents
+    ) -> None:
         self._project, self._draft, self._new = built.project, built.draft, built.draft.contents
         self._catalogue, self._old, self._discard = catalogue, old, discard
         # The streams that may go only because they have no rows yet.
         self.taken_for_empty: list[str] = []
         known = [*catalogue.streams, *catalogue.tables, *(job.name for job in catalogue.jobs.values())]
         for name in discard:
-            if name not in known:
+            if name not in known and not name.startswith("node/"):
                 self._project.problems.warn(
                     self._project.place_of(), f"there is no {name!r} to discard{suggest(name, known)}"
                 )
-        self._keep_what_was_made_at_run_time()
+        self._keep_what_was_made_at_run_time(others)
         for job in catalogue.jobs.values():
             self._carry_job(job)
+        self._identify_others(others)
         for name, stream in catalogue.streams.items():
             self._carry_stream(stream, self._new.streams.get(name))
         for name, table in catalogue.tables.items():
             self._carry_table(table, self._new.tables.get(name))
 
-    def _keep_what_was_made_at_run_time(self) -> None:
-        for actor, entry in self._catalogue.by_actor().items():
-            if entry.origin is not None or self._new.find(actor):
-                continue
-            try:
-                self._draft.add(Entry(self._with_new_inputs(entry.spec)))
-            except Error as error:
-                self._refuse_misfit(actor, entry.spec.name, error)
+    def _keep_what_was_made_at_run_time(self, others: Contents) -> None:
+        """With all that other nodes have beyond the project, which it may be made from."""
+
+        def refit(entry: Entry[Any]) -> Entry[Any]:
+            return replace(entry, compiled=None) if entry.node else Entry(self._with_new_inputs(entry.spec))
+
+        own = self._catalogue.only(lambda each: each.node is None and each.origin is None)
+        self._draft.provide(name for name in self._catalogue.tables if name in ALERT_TABLES)
+        entries = {
+            actor: each for actor, each in (others.by_actor() | own.by_actor()).items() if not self._new.find(actor)
+        }
+        for actor, error in self._draft.add_all(entries, refit).items():
+            if entries[actor].node is None or self.minds_others:
+                self._refuse_misfit(actor, entries[actor].spec.name, error)
+        for actor, job in others.jobs.items():
+            if actor not in own.jobs:
+                self._new.jobs.setdefault(actor, job)
+
+    def _identify_others(self, others: Contents) -> None:
+        """What no node now claims keeps its identity, since it may be on its way from one to another."""
+        known = self._catalogue.lasting() | others.lasting()
+        for actor, new in self._new.lasting().items():
+            if new.node is not None and actor in known:
+                new.identity, new.created = known[actor].identity, known[actor].created
 
     def _with_new_inputs(self, spec: Any) -> Any:
         """A table that it names may have ceased to stand for its stream, by gaining rules, limits or a key."""
@@ -66,7 +99,7 @@ class Revision:
             self._project.problems.error(self._project.place_of(actor), f"{reason}\nDrop it, or pass --discard {name}")
 
     def _carry_job(self, old: Job) -> None:
-        if old.origin is None and old.actor not in self._new.jobs:
+        if old.origin is None and old.node is None and old.actor not in self._new.jobs:
             warnings: list[str] = []
             try:
                 define_job(self._draft, old.kind, old.name, old.settings or {}, warnings=warnings)
@@ -74,24 +107,41 @@ class Revision:
                 self._refuse_misfit(old.actor, old.name, error)
             for warning in warnings:
                 self._project.problems.warn(self._project.place_of(), f"{old.actor}: {warning}")
-        if (new := self._new.jobs.get(old.actor)) is not None:
+        if (new := self._new.jobs.get(old.actor)) is not None and new.node is None and old.identity != UNKNOWN:
             new.identity, new.created = old.identity, old.created
 
     def _carry_stream(self, old: Entry[StreamSpec], new: Entry[StreamSpec] | None) -> None:
+        if old.node is not None:
+            return self._refuse_to_take_over(old, new)
         objections = [] if new is None else old.spec.schema().objections_to(new.spec.schema())
-        if new is not None and not objections:
+        if new is not None and new.node is None and not objections:
             new.identity, new.created = old.identity, old.created
         elif old.spec.name in self._discard:
             pass
         elif not self._holds_rows(old):
             self.taken_for_empty.append(f"stream/{old.spec.name}")
+        elif new is not None and new.node is not None:
+            self._refuse(old, f"has stored rows here, and they cannot move with it to {new.node}. Put it back")
         elif new is not None:
             remedy = "Undo that, and add a field, or a table of another name, instead"
             self._refuse(old, f"would lose its stored rows, since {' and '.join(objections)}. {remedy}")
         elif old.origin is not None:
             self._refuse_removal(old)
+        return None
+
+    def _refuse_to_take_over(self, old: Entry[StreamSpec], new: Entry[StreamSpec] | None) -> None:
+        membership, name = self._catalogue.membership, old.spec.name
+        holder = membership and membership.holder_of(f"stream/{name}")
+        if new is not None and new.node is None and holder and name not in self._discard:
+            reason = f"{name} is on the node {holder}, and its rows cannot move here with it. Put it back"
+            remedy = f"pass --discard {name} to begin it again with none"
+            self._project.problems.error(
+                self._project.place_of(f"table/{name}", f"stream/{name}"), f"{reason}; or {remedy}"
+            )
 
     def _carry_table(self, old: AnyTable, new: AnyTable | None) -> None:
+        if (new or old).node is not None or old.identity == UNKNOWN:
+            return
         if new is not None and self._continues(old, new):
             if isinstance(new.spec, TableSpec) and self._draft.inputs.is_whole_stream(new.spec) and self._has_base(old):
                 if old.spec.name not in self._discard:
@@ -116,12 +166,12 @@ class Revision:
         streams = self._catalogue.streams_of(table.spec)
         # If a stream goes, the refusal is that stream's.
         kept = [each for each in streams if self._identity_of(each.spec.name) == each.identity]
-        return any(base_path(self._catalogue.stream_path(each), table.identity).exists() for each in kept)
+        return any(self._catalogue.has_base(each, table) for each in kept)
 
     def _continues(self, old: AnyTable, new: AnyTable) -> bool:
         """Whether a base snapshot of the one can be restored into the other."""
         before, after = self._catalogue.streams_of(old.spec), self._new.streams_of(new.spec)
-        if [each.identity for each in before] != [each.identity for each in after]:
+        if not are_same_streams([each.identity for each in before], after):
             return False
         if not isinstance(old.spec, DerivedSpec) or not isinstance(new.spec, DerivedSpec):
             return getattr(old.spec, "key", None) == getattr(new.spec, "key", None)
@@ -161,6 +211,12 @@ class Revision:
         name = old.spec.name
         text = f"{name} {reason}; or pass --discard {name} to delete them"
         self._project.problems.error(self._project.place_of(f"table/{name}", f"stream/{name}"), text)
+
+
+def are_same_streams(identities: list[str], streams: list[Entry[StreamSpec]]) -> bool:
+    """A table has taken nothing from a stream whose identity it did not know."""
+    pairs = zip(identities, streams, strict=False)
+    return len(identities) == len(streams) and all(had in (UNKNOWN, has.identity) for had, has in pairs)
 
 
 def _rows_depend_on(table: AnyTable, inputs: Inputs) -> tuple[dict[str, Any], list[Any]]:

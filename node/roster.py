@@ -47,12 +47,19 @@ class Roster:
         return KINDS[job.kind].child(job, self._inputs, self._catalogue.state_path(job))
 
     def run_what_is_new(self) -> None:
-        for name, entry in self._catalogue.by_actor().items():
+        for name, entry in (own := self._catalogue.own()).by_actor().items():
             if name not in self._tree.by_name:
                 self.run(name, self.spec_of(entry))
-        for name, job in self._catalogue.jobs.items():
+        for name, job in own.jobs.items():
             if name not in self._tree.by_name and job.settings is not None:
                 self.run(name, self.job_spec(job))
+
+    def run_what_differs(self) -> list[str]:
+        """Returns those that it has started or restarted."""
+        own = self._catalogue.own()
+        specs = {actor: self.spec_of(entry) for actor, entry in own.by_actor().items()}
+        specs |= {actor: self.job_spec(job) for actor, job in own.jobs.items() if job.settings is not None}
+        return [actor for actor, spec in specs.items() if self.run(actor, spec, starts_if_stopped=False)]
 
     def run_on_demand(self, actor: str) -> None:
         """A system table costs nothing until someone asks for it."""

@@ -11,6 +11,7 @@ from tickplant.project.conversion import convert, hints_of
 from tickplant.project.hocon import Document, read_hocon
 from tickplant.project.model import Definition, Project, Setting
 from tickplant.project.node import NodeSpec
+from tickplant.project.nodes import check_nodes, no_such_node
 from tickplant.project.problems import Place
 from tickplant.project.settings import FROM_LVCONF, TABLE_SETTINGS
 from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
@@ -43,13 +44,13 @@ def read_conf(path: Path, project: Project) -> None:
     """After the lvconf files, whose tables it may add settings to."""
     if (document := read_hocon(path, project)) is None:
         return
-    node_settings, nodes = {}, document.values.get("nodes")
+    node_settings = {}
     known = [*_SECTIONS, "alerting", *(_dashed(each.name) for each in fields(NodeSpec)), *_PLACEMENT]
     for name, value in document.values.items():
         place = document.place_of(name)
         if (section := _dashed(name)) in _SECTIONS and isinstance(value, dict):
             for each in value:
-                _read_definition(_SECTIONS[section], (name, each), document, project, nodes)
+                _read_definition(_SECTIONS[section], (name, each), document, project)
         elif section in _SECTIONS:
             project.problems.error(place, f"{name} holds named blocks, as in {name}.NAME {{ ... }}")
         elif section == "alerting" and isinstance(value, dict):
@@ -57,9 +58,9 @@ def read_conf(path: Path, project: Project) -> None:
         elif section == "alerting":
             project.problems.error(place, f"{name} is a block of settings, in {{ }}")
         elif section == "nodes":
-            project.problems.warn(place, "a project runs on one node so far, so everything runs on the one you start")
+            _read_nodes(name, document, project)
         elif section == "default-node":
-            _check_node(value, nodes, place, project)
+            project.default_node, default_place = str(value), place
         elif section in known:
             node_settings[name] = value
         elif name not in document.referred_to:
@@ -67,9 +68,24 @@ def read_conf(path: Path, project: Project) -> None:
     node = _definition("node", "", node_settings, document.places_under(), project)
     project.node.settings |= node.settings
     project.node.places |= node.places
+    if project.default_node is not None and project.default_node not in project.nodes:
+        project.problems.error(default_place, no_such_node(project.default_node, list(project.nodes)))
+    check_nodes(project)
 
 
-def _read_definition(kind: str, at: tuple[str, str], document: Document, project: Project, nodes: object) -> None:
+def _read_nodes(section: str, document: Document, project: Project) -> None:
+    if not isinstance(blocks := document.values[section], dict):
+        project.problems.error(document.place_of(section), f"{section} holds named blocks, as in {section}.a {{ ... }}")
+        return
+    for name, given in blocks.items():
+        if isinstance(given, dict):
+            project.nodes[name] = _definition("node", name, given, document.places_under(section, name), project)
+        else:
+            reason = f'{section}.{name} is a block of settings, as in {name} {{ url = "tcp://10.0.0.1:8011" }}'
+            project.problems.error(document.place_of(section, name), reason)
+
+
+def _read_definition(kind: str, at: tuple[str, str], document: Document, project: Project) -> None:
     (section, name), places = at, document.places_under(*at)
     if not isinstance(given := document.values[section][name], dict):
         project.problems.error(places[()], f"{section}.{name} is a block of settings, in {{ }}")
@@ -77,11 +93,11 @@ def _read_definition(kind: str, at: tuple[str, str], document: Document, project
         return
     definition = _definition(kind, name, given, places, project)
     if "node" in definition.settings:
-        _check_node(definition.settings.pop("node"), nodes, definition.place_of("node"), project)
+        definition.node = str(definition.settings.pop("node"))
     lvconf = project.definitions.get(definition.actor)
     if kind == "table" and not definition.settings.keys() & TABLE_SETTINGS.keys():
         if lvconf is not None:
-            lvconf.settings |= definition.settings
+            lvconf.settings, lvconf.node = lvconf.settings | definition.settings, definition.node
             lvconf.places |= {setting: place for setting, place in definition.places.items() if setting}
         if lvconf is not None or name in project.broken:
             return
@@ -109,12 +125,6 @@ def _definition(
         except DefinitionError as error:
             project.problems.error(place, f"{definition.name or 'the node'}: {error}")
     return definition
-
-
-def _check_node(name: object, nodes: object, place: Place, project: Project) -> None:
-    known = list(nodes) if isinstance(nodes, dict) else []
-    if name not in known:
-        project.problems.error(place, f"there is no node {name!r}{suggest(name, known) or '; name it under nodes'}")
 
 
 def _dashed(name: str) -> str:

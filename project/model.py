@@ -24,6 +24,8 @@ class Definition:
     settings: dict[str, Any]
     # The place of the whole is under ().
     places: dict[Setting, Place]
+    # The one that it names, if any.
+    node: str | None = None
 
     @property
     def actor(self) -> str:
@@ -64,6 +66,9 @@ class Project:
     definitions: dict[str, Definition] = field(default_factory=dict)
     # Those of `tickplant run`, such as the port.
     node: Definition = field(init=False)
+    # By name, each one's url and its own settings.
+    nodes: dict[str, Definition] = field(default_factory=dict)
+    default_node: str | None = None
     modules: dict[str, Module] = field(default_factory=dict)
     # Tables and fields that are left out for an error of their own, so that what refers to them is not reported too.
     broken: set[str] = field(default_factory=set)

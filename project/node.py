@@ -2,13 +2,28 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from tickplant.project.specs import blaming, column_names
-from tickplant.tuples.errors import SettingError
+from tickplant.tuples.errors import DefinitionError, SettingError
 
 _HOST_NAME = r"[a-z0-9_.-]+"
 _ORIGIN = rf"https?://({_HOST_NAME}|\[[0-9a-f:]+\])(:[0-9]+)?"
+
+_URL = re.compile(r"(?:tcp://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):([0-9]{1,5})/?")
+
+
+class NodeAddress(NamedTuple):
+    url: str
+    host: str
+    port: int
+
+
+def parse_node_url(url: object) -> NodeAddress:
+    parts = _URL.fullmatch(url.strip()) if isinstance(url, str) else None
+    if parts is None or not 0 < int(parts[2]) < 65536:
+        raise DefinitionError(f"{url!r} is not a node's address; one looks like tcp://127.0.0.1:8011")
+    return NodeAddress(f"tcp://{parts[1]}:{parts[2]}", parts[1].strip("[]"), int(parts[2]))
 
 
 @dataclass

@@ -27,7 +27,7 @@ from tickplant.supervision.logs import keep_secret, log_as, without_secrets
 from tickplant.supervision.specs import Ending
 from tickplant.transport.background import finish_calls
 from tickplant.transport.values import SCRIPT_MODULE, unpack_value
-from tickplant.tuples.errors import ActorError, DamageError, Error, HaltError, ReconnectError
+from tickplant.tuples.errors import ActorError, DamageError, Error, HaltError, ReconnectError, UnavailableError
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,10 @@ def _run(orders: dict[str, Any], control: Channel, pulse: Pulse) -> None:
     else:
         # A class that cannot be loaded or constructed the first time is its author's mistake, and is not tried again.
         hopeless = isinstance(failure, DamageError | HaltError) or (orders["is_first"] and this.actor is None)
-        ending = Ending.RECONNECT if isinstance(failure, ReconnectError) else Ending.FATAL if hopeless else Ending.CRASH
+        # A partition may outlast any number of restarts.
+        is_cut_off = orders["has_peers"] and isinstance(failure, UnavailableError) and not hopeless
+        waits = is_cut_off or isinstance(failure, ReconnectError)
+        ending = Ending.RECONNECT if waits else Ending.FATAL if hopeless else Ending.CRASH
         text = str(failure) if isinstance(failure, Error) else f"{type(failure).__name__}: {failure}"
         trace = "" if isinstance(failure, Error) else "".join(traceback.format_exception(failure))
         control.send("ending", ending.value, without_secrets(text)[:2000], without_secrets(trace)[-20_000:])

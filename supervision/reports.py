@@ -25,3 +25,14 @@ def report_sessions(server: Server, detail: Callable[[Session], dict[str, Any]] 
         for session in server.sessions.values()
         if not session.is_closed and session.who not in _POLLERS
     ]
+
+
+def usage_of(pid: int) -> tuple[float, int] | None:
+    """Its seconds of processor time and its bytes of memory, unless it has just ended."""
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return sum(process.cpu_times()[:2]), process.memory_info().rss
+    except psutil.Error:
+        return None

@@ -159,7 +159,7 @@ class _BaseTaker:
 
     def _store(self, head: list[Any], body: Any) -> int | None:
         if head[0] == "welcome":
-            if head[1]["table"] != self._identity:
+            if head[1]["table"] != self._identity or self._log.state.identity not in head[1]["streams"]:
                 raise NotFoundError("it has been dropped")
             if self._file is not None:
                 self._file.abandon()

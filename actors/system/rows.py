@@ -3,14 +3,12 @@
 import socket
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import suppress
 from time import monotonic
 from typing import Any, NamedTuple
 
-import psutil
-
 from tickplant.actors.system.survey import Needs, Survey
 from tickplant.project.system_tables import SYSTEM_TABLES
+from tickplant.supervision.reports import usage_of
 from tickplant.transport.link import NODE
 
 Row = dict[str, Any]
@@ -108,7 +106,8 @@ def _sessions(survey: Survey, rates: Rates) -> Iterator[Row]:
         elif host and pid.isdecimal() and len(pid) < 10:
             origin = {"Type": "client", "Host": host.rpartition("@")[2], "ProcessID": int(pid)}
         elif who in survey.status:
-            origin = {"Type": "actor", "Host": socket.gethostname(), "ProcessID": survey.status[who]["pid"]}
+            origin = {"Type": "actor", "ProcessID": survey.status[who]["pid"]}
+            origin |= {} if survey.status[who]["node"] in survey.usage_elsewhere else {"Host": socket.gethostname()}
         else:
             origin = {"Type": "actor"}
         yield (
@@ -201,12 +200,12 @@ def _actors(survey: Survey, rates: Rates) -> Iterator[Row]:
         row = {name.capitalize(): status[name] for name in ("name", "kind", "node", "state", "restarts", "error")}
         row |= {"PID": status["pid"], "Position": status["position"], "Lag": status["lag"]}
         row["Supervisor"] = survey.supervisors.get(status["name"])
-        if status["pid"]:
-            with suppress(psutil.Error):  # It has just ended.
-                process = psutil.Process(status["pid"])
-                seconds, memory = sum(process.cpu_times()[:2]), process.memory_info().rss
-                percent = rates.of(status["pid"], 100 * seconds, monotonic())
-                row |= {"MBMemoryUsed": memory / _MB, "CPUSeconds": seconds, "CPUPercent": percent}
+        node, pid = status["node"], status["pid"]
+        usage = survey.usage_elsewhere[node].get(pid) if node in survey.usage_elsewhere else pid and usage_of(pid)
+        if usage:
+            seconds, memory = usage
+            percent = rates.of((node, pid), 100 * seconds, monotonic())
+            row |= {"MBMemoryUsed": memory / _MB, "CPUSeconds": seconds, "CPUPercent": percent}
         yield row
 
 
@@ -242,9 +241,9 @@ class View(NamedTuple):
 VIEWS = {
     "LVTables": View(_tables, Needs(("describe",))),
     "LiveViewStatistics": View(_statistics, Needs(("describe",), ("stream/", "table/"), catches_up=True)),
-    "LVSessions": View(_sessions, Needs(("sessions",), ("",))),
+    "LVSessions": View(_sessions, Needs(("sessions", "usage_elsewhere"), ("",))),
     "LVSessionQueries": View(_queries, Needs(reporters=("stream/", "table/", "query/"))),
     "LVSessionPublishers": View(_publishers, Needs(reporters=("stream/",))),
     "LVAlertRulesStatus": View(_alert_rules, Needs(("jobs",), ("alert/",))),
-    "LVActors": View(_actors, Needs(("supervisors",))),
+    "LVActors": View(_actors, Needs(("supervisors", "usage_elsewhere"))),
 }

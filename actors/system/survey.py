@@ -68,6 +68,8 @@ class Survey:
         self.definitions: list[dict[str, Any]] = []
         self.node_sessions: list[dict[str, Any]] = []
         self.supervisors: dict[str, str] = {}
+        # By each other node and then by process, seconds of processor time and bytes of memory.
+        self.usage_elsewhere: dict[str, dict[int, tuple[float, int]]] = {}
         # Each also has the `pid` that gave it, and the time `at` which it was asked for.
         self.reports: dict[str, dict[str, Any]] = {}
         self.fresh: set[str] = set()
@@ -88,6 +90,9 @@ class Survey:
         if "supervisors" in self._needs.node_calls:
             yield from self._ask_node("supervisors")
             self.supervisors = self.node.answer
+        if "usage_elsewhere" in self._needs.node_calls:
+            yield from self._ask_node("usage_elsewhere")
+            self.usage_elsewhere = self.node.answer
         yield from self._ask_status()
         yield from self._ask_actors(self._tables_of_streams() if is_exact and self._needs.catches_up else set())
         if self._needs.catches_up:
@@ -139,7 +144,8 @@ class Survey:
     def _link_to_running_actors(self) -> None:
         old, self._lines = self._lines, {}
         for name, row in self.status.items():
-            if row["state"] in ("running", "suspended") and row["pid"] and name.startswith(self._needs.reporters):
+            is_serving = row["state"] in ("running", "suspended") and row["kind"] != "node"
+            if is_serving and row["pid"] and name.startswith(self._needs.reporters):
                 line = old.pop((name, row["pid"]), None)
                 self._lines[name, row["pid"]] = line or Line(self._reactor, self._url, name, self._on_answer)
         for line in old.values():

@@ -1,0 +1,104 @@
+"""Keeps the catalogue in step with the other nodes' manifests, and takes up what an earlier copy of this node had."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from tickplant.node.catalogue import Catalogue
+from tickplant.node.checking import Build
+from tickplant.node.contents import Contents, Entry, contents_of
+from tickplant.node.draft import Draft
+from tickplant.node.inputs import Inputs
+from tickplant.node.manifests import Manifest, Membership
+from tickplant.node.queries import Queries
+from tickplant.node.revision import Revision, are_same_streams, others_in
+from tickplant.node.roster import Roster
+from tickplant.project.problems import Level, Problems
+from tickplant.supervision.directory import Directory
+from tickplant.tuples.errors import DefinitionError
+
+# Of an earlier copy's manifests, how many are remembered.
+_MOST_REPLACED = 64
+
+log = logging.getLogger(__name__)
+
+
+class Merging:
+    def __init__(
+        self, catalogue: Catalogue, inputs: Inputs, roster: Roster, queries: Queries, directory: Directory
+    ) -> None:
+        self._catalogue, self._inputs, self._roster = catalogue, inputs, roster
+        self._queries, self._directory = queries, directory
+        # The files that may go once no actor has them open.
+        self._files: list[str] = []
+
+    def merge(self, built: Build) -> None:
+        """`built` is the project as it was checked, before any revision. An error leaves all as it was."""
+        again = replace(built, project=replace(built.project, problems=Problems()), draft=built.draft.duplicate())
+        Revision(again, self._catalogue, self._inputs, (), others_in(self._catalogue, built.project))
+        if errors := again.project.problems.of(Level.ERROR):
+            raise DefinitionError(errors[0].text.replace("\n", ". "))
+        had = self._catalogue.lasting()
+        self._files += self._catalogue.become(again.draft.contents)
+        self._inputs.cache_compiled()
+        has = self._catalogue.lasting()
+        moved = {name for name in had | has if _meaning(had.get(name)) != _meaning(has.get(name))}
+        tree = self._directory.tree
+        gone = [each for name, each in tree.by_name.items() if name in had and (name not in has or has[name].node)]
+        restarted = self._roster.run_what_differs()
+        self._queries.end_those_on({*moved, *restarted})
+        retired = self._roster.retire(gone, self._files)
+        self._files = []
+
+        def finish() -> bool:
+            workers = [worker for name in restarted if name in tree.by_name for worker in tree.by_name[name].workers()]
+            if is_due := retired.is_due() and not any(each.is_doomed for each in workers):
+                retired.result()
+            return is_due
+
+        self._directory.when(finish)
+
+    def take_up(self, earlier: Manifest, built: Build) -> None:
+        """The catalogue becomes the earlier copy's, which a `merge` then revises as a restart on its folder would.
+
+        Two nodes may remember that copy differently. The first to tell gives the identities, and a later one only adds.
+        """
+        catalogue, membership = self._catalogue, self._catalogue.membership
+        assert membership is not None
+        replaces = [*earlier.replaces, *membership.replaces, [earlier.folder, earlier.generation, earlier.digest]]
+        replaces = [each for at, each in enumerate(replaces) if each not in replaces[at + 1 :]][-_MOST_REPLACED:]
+        # The tables of a node that has lost its streams have nothing to go on from.
+        contents = catalogue if earlier.streams else self._as_it_was(earlier, membership, built)
+        dropped = catalogue.lasting().keys() - contents.lasting().keys() - built.origins.keys()
+        self._files += catalogue.become(contents, replace(membership, replaces=replaces, has_taken_up=True))
+        children = self._directory.tree.by_name
+        retired = self._roster.retire(children[name] for name in dropped if name in children)
+        self._directory.when(lambda: retired.is_due() and retired.result() is None)
+
+    def _as_it_was(self, earlier: Manifest, membership: Membership, built: Build) -> Contents:
+        old, theirs, mine = self._catalogue, contents_of(earlier.to_wire()), self._catalogue.own()
+        is_later_word = membership.has_taken_up or [earlier.folder, earlier.generation] in [
+            each[:2] for each in membership.replaces
+        ]
+        if is_later_word:
+            theirs.tables, theirs.jobs = theirs.tables | mine.tables, theirs.jobs | mine.jobs
+        # What the folder had at an earlier generation, and the last copy did not, has been dropped since.
+        since = 0 if is_later_word else membership.since
+        others = others_in(old, built.project)
+        draft = Draft(replace(old.copy(), streams=mine.streams, tables={}, jobs={}), self._inputs.compiler)
+        entries: dict[str, Entry[Any]] = others.by_actor()
+        entries |= {name: each for name, each in mine.by_actor().items() if (each.created or 0) >= since}
+        for name, error in draft.add_all(entries | theirs.by_actor()).items():
+            log.warning("cannot take up %s from an earlier copy of this node: %s", name, error)
+        for name, table in list(draft.contents.tables.items()):
+            is_theirs = any(each["identity"] == table.identity for each in earlier.tables)
+            if is_theirs and not are_same_streams(earlier.reads[name], draft.contents.streams_of(table.spec)):
+                # A stream was made anew meanwhile, so no base of the table serves.
+                draft.contents.tables[name] = Entry(table.spec, table.origin)
+        own_jobs = {name: job for name, job in mine.jobs.items() if job.created >= since}
+        draft.contents.jobs = others.jobs | own_jobs | theirs.jobs
+        return draft.contents
+
+
+def _meaning(entry: Any) -> Any:
+    return entry and (entry.identity, getattr(entry, "spec", None))
