@@ -34,6 +34,8 @@ def read(tmp_path, text, columns=(), time_format=None, tz=None):
         '# a "comment, with, many, commas\n\n' + CLEAN.replace("\nNG", "\n  # another\n,,,,\nNG"),
         'Prices,,,,\n"# a, comment",,,,\n' + CLEAN.replace("25\n", "25,\n"),
         CLEAN.replace(", ", ";").replace("Gas;", "Gas, ").replace(".", ","),
+        CLEAN.replace(' "Gas, at the hub"', '" ""Gas"," at the hub"""'),
+        CLEAN.replace(", Close, 02/01/2024", '," Close"," 02/01/2024"'),
         CLEAN.replace(", ", "\t").replace("Gas\t", "Gas, "),
         CLEAN.replace("-1234.25", '"(1,234.25)"').replace("9:30", "9:30:00 AM").replace(", Close", " ,Close "),
     ],

@@ -124,6 +124,12 @@ class LoaderFile:
                     raise self._fault(number, NOT_UTF8)
                 while len(cells) > 4 and not cells[-1]:
                     cells.pop()
+                # After a space, a spreadsheet takes a description's quotes for text, and cuts it at its commas.
+                if len(cells) > 4 and cells[4].startswith(' "') and cells[-1].endswith('"'):
+                    cells[4:] = [",".join(cells[4:])[2:-1].replace('""', '"')]
+                # It may put the space after a comma inside quotes too. Only a spool's files mean such a space.
+                if '" ' in line and not self._source.is_from_a_spool:
+                    cells[:4] = map(str.strip, cells[:4])
                 # A spreadsheet puts quotes round a comment that has a separator in it.
                 if not any(cells) or (cells[0].startswith("#") and not any(cells[2:])):
                     continue
