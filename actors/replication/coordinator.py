@@ -38,7 +38,9 @@ class CoordinatorActor(ProcessActor):
         errands, spec, url, name = self._errands, self._spec, self._host.url, self._host.name
         running = None
         while True:
-            pairs = running if running is not None and spec.runs_once else (yield from self._wanted_pairs())
+            pairs = (
+                running if running is not None and spec.runs_once else (yield from self._wanted_pairs(running is None))
+            )
             if pairs != running:
                 if not (yield from errands.call(url, "run_pairs", name=name, pairs=pairs)):
                     yield from errands.pause(_LOOK_SECONDS)
@@ -56,7 +58,14 @@ class CoordinatorActor(ProcessActor):
                 return
             yield from errands.pause(_LOOK_SECONDS)
 
-    def _wanted_pairs(self) -> Steps[list[tuple[str, str]]]:
+    def _wanted_pairs(self, is_first_look: bool) -> Steps[list[tuple[str, str]]]:
         if not self._spec.replicate_all_streams:
             return self._spec.pairs
-        return self._spec.pairs_among((yield from self._errands.call(self._source.url, "stream_names")))
+        names = yield from self._errands.call(self._source.url, "stream_names")
+        pairs = self._spec.pairs_among(names)
+        # It may name a stream that is yet to come, but a slip would copy the very one that was to be left out.
+        absent = {each.casefold(): each for each in self._spec.exclude_streams if each not in names}
+        for name, _ in pairs if is_first_look else ():
+            if slip := absent.get(name.casefold()):
+                raise HaltError(f"exclude-streams names {slip}, and the source's stream is {name}; letter case matters")
+        return pairs

@@ -157,6 +157,7 @@ class Copier:
                 f"the source was truncated from {what}, and the reload mode is prohibit. To pass that on, choose "
                 "truncate or allow, and start the pair; to keep the target's rows, promote it"
             )
+        yield from self._target.wait_out_own_lock()
         if "from_row" in request:
             request = {"from_row": (yield from self._target.row_for(request["from_row"]))}
         self.cursor = self.cursor.at(event.position)

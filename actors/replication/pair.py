@@ -98,8 +98,8 @@ class PairActor(ProcessActor):
         if reason := objection(spec, source, standing):
             raise HaltError(reason)
         mapping.fit_to(source.schema, standing.schema, self._target.stream)
-        for field in mapping.idle_fields(source.schema):
-            log.warning("the type mapping names %s, which the source does not have", field)
+        for idle in mapping.idle_names(source.schema):
+            log.warning("the type mapping names %s, which the source does not have", idle)
         name = producer_name(source.end.identity, spec)
         if standing.replication != name or standing.cursor is None:
             yield from target.make_hold(mapping.apply(source.schema), spec.reload_mode)

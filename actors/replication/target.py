@@ -56,6 +56,14 @@ class Target:
                 f"the target's schema cannot be migrated to take {', '.join(lacks[:10])}: {error}"
             ) from None
 
+    def wait_out_own_lock(self) -> Steps[None]:
+        """An earlier run of this pair may have died with it, which is no reason to stop."""
+        errands, url, stream = self._errands, self.end.url, self.end.stream
+        while (token := (yield from errands.standing(url, stream)).lock) and _is_own(token):
+            errands.trouble = "waiting: the write lock that it took before it was restarted has yet to lapse"
+            yield from errands.pause(RENEW_SECONDS)
+        errands.trouble = None
+
     def row_for(self, source_row: int) -> Steps[int]:
         """The target's first row that came from this row of the source, or from a later one."""
         standing = yield from self._errands.standing(self.end.url, self.end.stream)
@@ -81,11 +89,7 @@ class Target:
 
     def _alter_under_lock(self, schema: Schema) -> Steps[None]:
         errands, url, stream = self._errands, self.end.url, self.end.stream
-        # A lock that an earlier run of this pair died with is waited out.
-        while (token := (yield from errands.standing(url, stream)).lock) and holder_of(token).rpartition(": ")[
-            2
-        ] == speaker()[:100]:
-            yield from errands.pause(RENEW_SECONDS)
+        yield from self.wait_out_own_lock()
         lease = Lease(errands.wake)
         renewing = host.current().reactor.every(RENEW_SECONDS, lease.renew)
         try:
@@ -98,6 +102,10 @@ class Target:
                 yield from errands.until(lambda: lease.error or lease.has_ended or None)
         finally:
             renewing.cancel()
+
+
+def _is_own(lock_token: bytes) -> bool:
+    return holder_of(lock_token).rpartition(": ")[2] == speaker()[:100]
 
 
 def holds(has: Schema, wanted: Schema) -> bool:

@@ -71,8 +71,10 @@ def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
 
 
 def _entries(cells: list[str]) -> list[str]:
-    if len(cells) == 2 and cells[0].upper() in _TYPES and not _is_typed(cells[1]):
-        return [":".join(cells)]
+    if len(cells) == 2 and not any(map(_is_typed, cells)):
+        for type_, symbol in (cells, cells[::-1]):
+            if type_.upper() in _TYPES:
+                return [f"{type_}:{symbol}"]
     # A symbol may hold a space, so spaces part instruments only where each has its type.
     return [each for cell in cells for each in (cell.split() if all(map(_is_typed, cell.split())) else [cell])]
 

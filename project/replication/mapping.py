@@ -98,10 +98,14 @@ class Mapping:
                 each.name: target_stream for each in source.classes if self._classes.get(each.name, each.name) == first
             }
 
-    def idle_fields(self, source: Schema) -> list[str]:
-        """Those that it names in a class of the source, which does not have them."""
+    def idle_names(self, source: Schema) -> list[str]:
+        """Fields that a class of the source lacks, and classes that it has only in another letter case."""
         fields = {each.name: {field.name for field in each.fields} for each in source.classes}
-        return [f"{owner}.{field}" for owner, field in self._fields if field not in fields.get(owner, (field,))]
+        folded, classes = set(map(str.casefold, fields)), {*self._classes, *(owner for owner, _ in self._fields)}
+        return [
+            *sorted(each for each in classes if each not in fields and each.casefold() in folded),
+            *(f"{owner}.{field}" for owner, field in self._fields if field not in fields.get(owner, (field,))),
+        ]
 
     def _field(self, owner: MessageClass, name: str) -> str:
         return self._fields.get((owner.name, name), name)

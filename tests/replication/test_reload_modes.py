@@ -1,7 +1,7 @@
 import pytest
 
 import tickplant
-from tests.helpers import status_of, wait_for_state
+from tests.helpers import status_of, wait_for, wait_for_state
 from tests.replication.rig import FIELDS, copied, failure, numbers, pull, rows, trades, write
 
 CHANGES = {
@@ -110,3 +110,13 @@ def test_a_keyed_truncation_goes_by_the_sources_commit_times(here, there):
     there.truncate("Trades", there.read("Trades", 6, details=True).to_dicts()[0]["_committed"])
     assert copied(here, name) == [0, 2]
     assert here.query("SELECT n FROM Copy").to_dicts() == [{"n": 2}]
+
+
+def test_a_lock_that_the_pair_itself_died_with_does_not_stop_a_truncation(here, there, monkeypatch):
+    trades(there)
+    copied(here, name := pull(here, there))
+    monkeypatch.setattr("tickplant.transport.lease.speaker", lambda: name)
+    with here.lock("Copy"):
+        there.truncate("Trades", 1)
+        wait_for(lambda: "yet to lapse" in (status_of(here, name)["error"] or ""))
+    assert copied(here, name) == [0]

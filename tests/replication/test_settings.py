@@ -10,7 +10,7 @@ from tests.replication.test_filters import MAPPING
 from tickplant.project.replication.checking import replication_spec
 from tickplant.project.replication.lists import read_instruments, read_mapping
 from tickplant.project.replication.mapping import Mapping
-from tickplant.tuples.schema import MessageClass
+from tickplant.tuples.schema import MessageClass, Schema
 from tickplant.tuples.types import parse_fields
 
 ONE = {"source_stream": "A", "target_stream": "B"}
@@ -93,7 +93,13 @@ def test_the_files_read_the_same_however_they_were_saved(tmp_path, way):
 
 
 @pytest.mark.parametrize(
-    "text", [",".join(INSTRUMENTS), " ".join(INSTRUMENTS), "Type,Symbol\nEQUITY,AAPL\nEQUITY,EPAM\nfx,EUR/USD"]
+    "text",
+    [
+        ",".join(INSTRUMENTS),
+        " ".join(INSTRUMENTS),
+        "Type,Symbol\nEQUITY,AAPL\nEQUITY,EPAM\nfx,EUR/USD",
+        "Symbol,Type\nAAPL,EQUITY\nEPAM,Equity\nEUR/USD,FX",
+    ],
 )
 def test_instruments_in_a_row_or_in_two_columns(tmp_path, text):
     (path := tmp_path / "file").write_text(text)
@@ -114,6 +120,17 @@ def test_a_bad_line_is_named(tmp_path, read, content, reason):
     (path := tmp_path / "file").write_bytes(content)
     with pytest.raises(tickplant.DefinitionError, match=reason):
         read(path)
+
+
+def test_names_that_a_mapping_has_slightly_wrong_are_found():
+    lines = ["Class,BAR,Candle", "Field,Bar.size,Bar.total", "Field,Bar.n,Bar.m", "Class,OfAnotherStream,Other"]
+    assert Mapping(lines, "S").idle_names(Schema((MessageClass("Bar", parse_fields("n int")),))) == ["BAR", "Bar.size"]
+
+
+def test_an_exclusion_in_the_wrong_letter_case_copies_nothing(here, there):
+    there.create_stream("Secret", "n int")
+    name = here.replicate(source_url=there.url, replicate_all_streams=True, exclude_streams="secret, NotYet")
+    assert "names secret, and the source's stream is Secret" in failure(here, name) and not here.describe()
 
 
 def test_a_streams_own_line_wins_and_another_streams_does_not_apply():
