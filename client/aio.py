@@ -218,6 +218,23 @@ class AsyncLive(_AsyncSubscription[Change]):
 
     _subscription: Live
 
+    def __init__(self, live: Live, plant: AsyncPlant) -> None:
+        super().__init__(live, plant)
+        # Those that a `catch_up` had taken when it was cancelled.
+        self._unreturned: list[Change] = []
+
+    async def catch_up(self) -> list[Change]:
+        """Takes changes until the result holds every write that was acknowledged before this call."""
+        async with self._one_reader:
+            poll = self._subscription._catching_up(self._unreturned)
+            while self._subscription._wire.wait_for(poll, 0) is None:
+                await self._wait()
+            changes, self._unreturned = self._unreturned, []
+            return changes
+
+    async def _take(self) -> Any:
+        return self._unreturned.pop(0) if self._unreturned else await super()._take()
+
     @property
     def stale(self) -> bool:
         return self._subscription.stale

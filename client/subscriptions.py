@@ -80,17 +80,21 @@ class Live(_Subscription[Change]):
     def catch_up(self) -> list[Change]:
         """Takes changes until the result holds every write that was acknowledged before this call."""
         changes: list[Change] = []
-        follower = self._answers.follower
         with self._wire.lock:
-            barrier = follower.ask_barrier()
-
-            def poll() -> bool | None:
-                while follower.barriers_passed < barrier and (change := self._poll_change()) is not None:
-                    changes.append(change)
-                return follower.barriers_passed >= barrier or None
-
-            self._wire.wait_for(poll)
+            self._wire.wait_for(self._catching_up(changes))
         return changes
+
+    def _catching_up(self, changes: list[Change]) -> Callable[[], bool | None]:
+        """A poll that adds changes to the list, and is true once it has all of them up to now."""
+        follower = self._answers.follower
+        barrier = follower.ask_barrier()
+
+        def poll() -> bool | None:
+            while follower.barriers_passed < barrier and (change := self._poll_change()) is not None:
+                changes.append(change)
+            return follower.barriers_passed >= barrier or None
+
+        return poll
 
     def to_dicts(self) -> list[dict[str, Any]]:
         return self.result().to_dicts()

@@ -71,7 +71,20 @@ def test_it_has_every_method_of_the_blocking_client(name):
     def public(kind):
         return {each for each in dir(kind) if not each.startswith("_")}
 
-    assert public(getattr(tickplant, name)) - {"catch_up"} == public(getattr(tickplant, f"Async{name}"))
+    assert public(getattr(tickplant, name)) == public(getattr(tickplant, f"Async{name}"))
+
+
+@in_a_loop
+async def test_catching_up_loses_no_change_when_it_is_cancelled(aplant, plant):
+    async with await aplant.live("SELECT * FROM Quotes") as live:
+        await aplant.stop_actor("table/Quotes")
+        await aplant.publish("Quotes", [("A", 1)])
+        [cancelled] = await started(live.catch_up())
+        cancelled.cancel()
+        await aplant.start_actor("table/Quotes")
+        snapshot, *later = await live.catch_up()
+        assert len(snapshot.added) == 0 and [bid for each in later for bid in bids(each.added)] == [1]
+        assert bids(live.to_dicts()) == [1]
 
 
 @in_a_loop
