@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
@@ -18,8 +17,9 @@ import pyarrow as pa
 from benchmarks import results
 from benchmarks.workload import STANDING_SYMBOLS, WIDE_SPREAD, W, Workload
 
-_WARM_SECONDS = 15
-_WARM_UPDATES = {1: 500, 100: 20_000, 1000: 100_000, 10_000: 200_000}
+_WARM_SECONDS = 20
+# A batch size, how many updates, and W3's symbols or else W.
+_WARMING = [(1, 2000, None), (100, 50_000, None), (10_000, 300_000, None), (1000, 200_000, STANDING_SYMBOLS)]
 _running = ExitStack()
 
 
@@ -73,11 +73,11 @@ class Deephaven:
         return Outcome(reply["rates"], answers, reply["bytes"])
 
     def warm(self) -> None:
-        warm_at = time.monotonic() + _WARM_SECONDS
-        while time.monotonic() < warm_at:
-            for size, updates in _WARM_UPDATES.items():
-                self.measure(W, W.quotes(updates), size)
-            self.measure(W, W.quotes(200_000), 1000, symbols=STANDING_SYMBOLS)
+        """Only time spent on updates counts, and not that of setting up."""
+        seconds = 0.0
+        while seconds < _WARM_SECONDS:
+            for size, updates, symbols in _WARMING:
+                seconds += updates / self.measure(W, W.quotes(updates), size, symbols=symbols).rates[0]
 
     def _reply(self) -> Any:
         if not (line := self._worker.stdout.readline()):

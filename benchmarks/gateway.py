@@ -42,17 +42,19 @@ def run(rounds: int, share: float) -> Iterator[Row]:
     ):
         plant.create_table("Quotes", FIELDS, KEY)
         plant.publish("Quotes", _quotes(0))
+        # The last is the frozen one.
+        clients = CLIENTS if share == 1 else [*CLIENTS[::33], CLIENTS[-1]]
         context, pipes = multiprocessing.get_context("spawn"), []
-        for number in range(_PROCESSES):
+        for number in range(processes := _PROCESSES if share == 1 else 1):
             ours, theirs = context.Pipe()
-            arguments = plant.http_url, CLIENTS[number::_PROCESSES], theirs
+            arguments = plant.http_url, clients[number::processes], theirs
             context.Process(target=gateway_clients.run, args=arguments, daemon=True).start()
             theirs.close()
             pipes.append(ours)
         for pipe in pipes:
             pipe.recv()
         started, costs = _feed(plant, turns)
-        answers = _answers(_quotes(turns))
+        answers = _answers(_quotes(turns), clients)
         for pipe in pipes:
             pipe.send(answers)
         reports = [report for pipe in pipes for report in pipe.recv()]
@@ -107,11 +109,11 @@ def _quotes(turn: int) -> pa.Table:
     )
 
 
-def _answers(last: pa.Table) -> dict[Client, list[tuple[object, ...]]]:
+def _answers(last: pa.Table, clients: list[Client]) -> dict[Client, list[tuple[object, ...]]]:
     database = duckdb.connect()
     database.register("given", last)
     as_text = "strftime(make_timestamp_ns(time), '%Y-%m-%dT%H:%M:%S.%nZ')"
     database.execute(f"CREATE TABLE Quotes AS SELECT * REPLACE ({as_text} AS time) FROM given")
     return {
-        each: sorted(database.execute(each.sql, each.symbol and {"s": each.symbol}).fetchall()) for each in set(CLIENTS)
+        each: sorted(database.execute(each.sql, each.symbol and {"s": each.symbol}).fetchall()) for each in set(clients)
     }

@@ -21,7 +21,7 @@ def run(rounds: int, share: float) -> Iterator[Row]:
     deephaven, whole_rows = deephaven_peer.shared(share), []
     results.versions["Perspective"] = version("perspective-python")
     with end_to_end.node() as plant:
-        for size, counts in UPDATES.items():
+        for size, counts in UPDATES.items() if share == 1 else [(1000, UPDATES[1000])]:
             ours, for_perspective, for_deephaven = (W.quotes(scaled(count, size, share)) for count in counts)
             alone, whole, perspective_rates, deephaven_rates = [], [], [], []
             for _ in range(rounds):

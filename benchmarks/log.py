@@ -39,7 +39,7 @@ def run(rounds: int, share: float) -> Iterator[Row]:
 
         for how, sides in contests.items():
             present = {name: side for name, side in sides.items() if side}
-            for size, (count, target) in _RATES.items():
+            for size, (count, target) in _RATES.items() if share == 1 else [(100, _RATES[100])]:
                 messages = Messages.of(size, max(int(count * share), 1))
                 taken = [
                     {name: _rate(side, follower, messages) for name, side in present.items()} for _ in range(rounds)
@@ -47,7 +47,7 @@ def run(rounds: int, share: float) -> Iterator[Row]:
                 peers = {name: side and median(each[name] for each in taken) for name, side in sides.items()}
                 name, ours = f"Log {how}, batches of {size:,}", peers.pop("tickplant")
                 yield Row(name, ours, "rows/s", peers, at_least=target, is_headline=how == "with fsync")
-            for pace in _PACES:
+            for pace in _PACES if share == 1 else _PACES[-1:]:
                 messages = Messages.of(1, int(pace * _PACED_SECONDS * share))
                 taken = [
                     {name: _latency(side, follower, messages, pace) for name, side in present.items()}

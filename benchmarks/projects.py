@@ -51,9 +51,11 @@ def _start_twice(tables: int) -> tuple[float, float, float]:
 
 
 def run(rounds: int, share: float) -> Iterator[Row]:
-    tables = _TABLES if share == 1 else 3
-    taken = [(*_start_twice(1), *_start_twice(tables)) for _ in range(rounds)]
-    one, one_again, _, many, many_again, size = map(median, zip(*taken, strict=True))
+    tables = max(int(_TABLES * share), 1)
+    taken = [{count: _start_twice(count) for count in {1, tables}} for _ in range(rounds)]
+    one, one_again, _, many, many_again, size = map(
+        median, zip(*(each[1] + each[tables] for each in taken), strict=True)
+    )
     yield Row(f"First start of {tables} tables", many, "s", {"one table": one}, at_most=20)
     yield Row("Second start, which compiles nothing", many_again, "s", {"one table": one_again}, at_most=20)
     yield Row("All its processes", size, "MB", under=1300)

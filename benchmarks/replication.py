@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from statistics import median
 
 import psutil
@@ -88,7 +88,8 @@ def _many_pairs(there: tickplant.Plant, here: tickplant.Plant, count: int) -> fl
 
 def run(rounds: int, share: float) -> Iterator[Row]:
     has_nats = nats_peer.find_version() is not None
-    with _sites() as on_disk, _sites(_MEMORY) as in_memory:
+    with _sites() as on_disk, ExitStack() as in_memory_only:
+        in_memory = in_memory_only.enter_context(_sites(_MEMORY))
         for size, count in _BATCHES.items() if share == 1 else [(100, 100)]:
             batches = Messages.of(size, count).encoded
             taken = [
@@ -105,6 +106,6 @@ def run(rounds: int, share: float) -> Iterator[Row]:
             yield Row(f"{name}, on disk", pair, "rows/s", {"writing the log": log}, at_least=0.5)
             yield Row(f"{name}, in memory", unsynced, "rows/s", {"NATS": far}, at_least=1)
             yield Row(f"{name}, in memory", unsynced, "rows/s", {"NATS within one server": near})
-    with _sites() as sites:
-        weight = _many_pairs(*sites, pairs := _PAIRS if share == 1 else 2)
+        in_memory_only.close()
+        weight = _many_pairs(*on_disk, pairs := _PAIRS if share == 1 else 2)
     yield Row(f"{pairs} pairs and both nodes", weight, "MB", under=3000)

@@ -61,7 +61,8 @@ def tables(plant: tickplant.Plant, count: int, size: int) -> tuple[float, float]
 
 def run(rounds: int, share: float) -> Iterator[Row]:
     with end_to_end.node() as plant:
-        # The first table of a node waits for what the later ones start from.
+        # What only the first table or query pays for is not growth.
+        queries(1, 1000)
         tables(plant, 1, 1)
         for what, usual, measure in (
             ("keys", W.keys, keys),

@@ -21,11 +21,12 @@ _FIELDS = parse_fields(FIELDS)
 
 
 def process_bytes() -> int:
-    """Proportional set size, once the allocators have given back what is free."""
+    """Its own pages, once the allocators have given back what is free. Shared ones move with other processes."""
     gc.collect()
     pa.default_memory_pool().release_unused()
     ctypes.CDLL(None).malloc_trim(0)
-    return psutil.Process().memory_full_info().pss
+    memory = psutil.Process().memory_info()
+    return memory.rss - memory.shared
 
 
 class WeighedTable:
