@@ -31,14 +31,13 @@ def keys(count: int) -> tuple[float, float]:
 
 
 def queries(count: int, updates: int) -> tuple[float, float]:
-    """W3. The memory is what the queries add to their table."""
+    """W3. The queries are weighed with their table, since 200 alone fit in pages that were free."""
     symbols, quotes = [f"S{each:04}" for each in range(count)], W.quotes(updates)
     table = WeighedTable(quotes)
     table.feed(W.keys, 1000)
-    bare = table.weigh()
     table.stand((ONE_SYMBOL, {"s": symbol}) for symbol in symbols)
     table.feed(1000, 1000)
-    weight = table.weigh() - bare
+    weight = table.weigh()
     return updates / by_value.standing(ONE_SYMBOL, quotes, 1000, symbols), weight
 
 
@@ -66,7 +65,7 @@ def run(rounds: int, share: float) -> Iterator[Row]:
         tables(plant, 1, 1)
         for what, usual, measure in (
             ("keys", W.keys, keys),
-            ("queries", len(STANDING_SYMBOLS), partial(queries, updates=int(300_000 * share))),
+            ("queries", len(STANDING_SYMBOLS), partial(queries, updates=int(100_000 * share))),
             ("rows", 1_000_000, partial(tables, plant, 1)),
             ("tables", 10, partial(tables, plant, size=W.keys)),
         ):
