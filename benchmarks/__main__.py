@@ -14,6 +14,7 @@ BESIDE_DEEPHAVEN = ["live-queries", "by-value", "many-keys"]
 BENCHMARKS = [
     *BESIDE_DEEPHAVEN,
     "worst-case",
+    "encrypted",
     "log",
     "actors",
     "scaling",

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute
@@ -17,6 +17,14 @@ from benchmarks.workload import FIELDS, KEY, QUERIES, Workload, check, comparabl
 
 # It enters all three results, so a subscriber that has it has everything before it.
 _LAST_ROW = {"symbol": "~", "venue": "~", "bid": 0.0, "ask": 1.0, "size": 1 << 40, "time": 0}
+
+
+class Hosts(NamedTuple):
+    """The node of each."""
+
+    stream: str
+    table: str
+    subscriber: str
 
 
 class Subscriber(tickplant.Actor):
@@ -55,12 +63,18 @@ def node() -> Iterator[tickplant.Plant]:
         yield plant
 
 
-def measure(plant: tickplant.Plant, workload: Workload, quotes: pa.Table, batch_size: int) -> float:
+def measure(
+    plant: tickplant.Plant, workload: Workload, quotes: pa.Table, batch_size: int, hosts: Hosts | None = None
+) -> float:
     """Rows a second, from the first write to the subscriber's last change."""
     first, *batches = (as_input(batch) for batch in workload.batches(quotes.drop_columns("k"), batch_size))
-    plant.create_table("Quotes", FIELDS, KEY)
+    if hosts is None:
+        plant.create_table("Quotes", FIELDS, KEY)
+    else:
+        plant.create_stream("Quotes", FIELDS, key=KEY, node=hosts.stream)
+        plant.create_table("Quotes", stream="Quotes", node=hosts.table)
     plant.publish("Quotes", first)
-    subscriber = plant.spawn(Subscriber, name="subscriber").proxy()
+    subscriber = plant.spawn(Subscriber, name="subscriber", node=hosts and hosts.subscriber).proxy()
     while subscriber.snapshots.get() < len(QUERIES):
         time.sleep(0.01)
     with plant.writer("Quotes") as writer:
@@ -74,6 +88,8 @@ def measure(plant: tickplant.Plant, workload: Workload, quotes: pa.Table, batch_
     answers = _settled_answers(subscriber)
     plant.drop("subscriber")
     plant.drop("Quotes")
+    if hosts is not None:
+        plant.drop("stream/Quotes")
     check("tickplant, end to end,", quotes, answers)
     return (len(quotes) - workload.keys) / (max(finished_at.values()) - started)
 

@@ -1,0 +1,37 @@
+"""Rights hold whichever node is asked, and whichever has the table."""
+
+import pytest
+
+import tickplant
+from tests.nodes.rig import Nodes
+from tests.security.site import TOKEN
+from tickplant.transport.keys import make_key
+
+PROJECT = f"""
+keys = keys
+streams.Ticks {{ fields = "n long" }}
+tables.Total {{ node = b, query = "SELECT sum(n) AS n FROM Ticks" }}
+tables.Private {{ node = b, query = "SELECT max(n) AS n FROM Ticks" }}
+roles.r {{ read = [Total], publish = [Ticks], admin = ["*b"] }}
+users.ann {{ roles = [r], token = "{TOKEN}" }}
+"""
+
+
+def test_a_login_goes_on_to_the_node_that_has_the_table(tmp_path, monkeypatch):
+    with Nodes(tmp_path, "ab", PROJECT) as nodes:
+        monkeypatch.setenv("TICKPLANT_KEY_FILE", str(make_key(nodes.project / "keys", "plant")))
+        key = make_key(nodes.project / "keys", "desk")
+        nodes.start_all()
+        for total, url in enumerate(nodes.urls.values(), 1):
+            with tickplant.connect(url, key_file=key, token=TOKEN) as plant:
+                plant.publish("Ticks", [(1,)])
+                assert plant.query("SELECT * FROM Total").to_dicts() == [{"n": total}]
+                assert plant.status() == []
+                for call, argument in [
+                    (plant.query, "SELECT * FROM Private"),
+                    (plant.read, "Ticks"),
+                    (plant.stop_actor, "table/Private@b"),
+                    (plant._call, "passed_on"),
+                ]:
+                    with pytest.raises(tickplant.AccessError):
+                        call(argument)
