@@ -13,7 +13,7 @@ from tickplant.storage.runs import leading_run
 from tickplant.transport.follower import Follower
 from tickplant.transport.frames import Body
 from tickplant.tuples.column import Column
-from tickplant.tuples.errors import PositionError, ProtocolError
+from tickplant.tuples.errors import MALFORMED, PositionError, ProtocolError
 from tickplant.tuples.position import Position
 from tickplant.tuples.reshaping import Shape, shapes_of
 from tickplant.tuples.schema import Schema
@@ -241,7 +241,11 @@ class Track:
                 else:
                     found += self._what_is_left(rows, self._cut)
             elif kind in _EVENT_KINDS:
-                event = self._pass_event(header, meta, msgpack.unpackb(payload))
+                try:
+                    event = self._pass_event(header, meta, msgpack.unpackb(payload))
+                except MALFORMED as error:
+                    self._refuse(f"the stream holds a malformed event at row {first}: {error!r:.200}")
+                    break
                 if with_events:
                     found.append(event)
             else:

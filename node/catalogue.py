@@ -12,7 +12,7 @@ from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
 from tickplant.storage.files import NO_ROOM, make_folder, unfinished, write_whole
 from tickplant.storage.log import Log
 from tickplant.storage.reaches import reach_path
-from tickplant.tuples.errors import DamageError, DiskFullError, Error
+from tickplant.tuples.errors import MALFORMED, DamageError, DiskFullError, Error
 
 FORMAT_VERSION = 1
 
@@ -20,15 +20,19 @@ FORMAT_VERSION = 1
 class Catalogue(Contents):
     """A change is on disk before it is in memory. It deletes only files that it has recorded as dropped."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, only_read: bool = False) -> None:
         super().__init__()
         self._folder = folder
         self._path = folder / "catalogue.json"
         self.cache_path = folder / "tables" / "compiled.cache"
         self._dropped: list[str] = []
         self.membership: Membership | None = None
+        if only_read and not self._path.exists():
+            raise DamageError(f"{self._path} is missing; restore it from a copy")
         if self._path.exists():
             self._load()
+            if only_read:
+                return
         elif any(folder.glob("streams/*/*.log")):
             raise DamageError(f"{self._path} is missing, though {folder} holds streams; restore it from a copy")
         else:
@@ -119,7 +123,7 @@ class Catalogue(Contents):
                 self._adopt(contents_of(stored))
                 self.membership = Membership.from_stored(stored["plant"]) if "plant" in stored else None
                 self._dropped = list(stored["dropped"])
-        except (ValueError, TypeError, KeyError, Error) as error:
+        except (*MALFORMED, Error) as error:
             raise DamageError(f"{self._path} is damaged ({error}); restore it from a copy") from None
         if version != FORMAT_VERSION:
             raise DamageError(f"{self._path} has format version {version}, which needs a newer tickplant")

@@ -20,7 +20,7 @@ from tickplant.storage import framed
 from tickplant.tuples.errors import DamageError
 from tickplant.tuples.types import parse_fields
 
-_MAGIC = b"TPCOMP\r\n"
+CACHE_MAGIC = b"TPCOMP\r\n"
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Compiler:
         self._remember([])
         if cache_path is not None and cache_path.exists():
             try:
-                frames = framed.read_frames(cache_path, _MAGIC)
+                frames = framed.read_frames(cache_path, CACHE_MAGIC)
                 if next(frames, None) == _own_digest():
                     self._remember(map(Compiled.unpack, frames))
             except (DamageError, OSError):
@@ -78,7 +78,7 @@ class Compiler:
         self._remember(in_use.values())
         if new and self._path is not None:
             try:
-                file = framed.FramedWriter(self._path, _MAGIC)
+                file = framed.FramedWriter(self._path, CACHE_MAGIC)
                 try:
                     for frame in [_own_digest(), *(each.pack() for each in in_use.values())]:
                         file.add(frame)

@@ -6,12 +6,20 @@ from pathlib import Path
 
 from tickplant.node.catalogue import Catalogue
 from tickplant.storage.files import make_folder, too_new, write_whole
+from tickplant.tuples.errors import DamageError
 
 MEMBER_SEPARATOR = ":"
 
 _FORMAT = 1
 
 log = logging.getLogger(__name__)
+
+
+def read_halts(path: Path) -> dict[str, str | None]:
+    stored = json.loads(path.read_bytes())
+    if stored["format"] != _FORMAT:
+        raise too_new(path, f"format version {stored['format']}")
+    return dict(stored["halted"])
 
 
 class Halts:
@@ -25,10 +33,9 @@ class Halts:
         if (path := self._path(actor)) is None or not path.exists():
             return {}
         try:
-            stored = json.loads(path.read_bytes())
-            if stored["format"] != _FORMAT:
-                return {actor: str(too_new(path, f"format version {stored['format']}"))}
-            return dict(stored["halted"])
+            return read_halts(path)
+        except DamageError as error:
+            return {actor: str(error)}
         except (ValueError, LookupError, TypeError):
             return {actor: f"{path} is damaged, so it is not known whether this had stopped; start it if it should run"}
 

@@ -107,7 +107,7 @@ class PlainEngine:
             self.table.restore(piece)
             return
         note = msgpack.unpackb(piece.rows)
-        self._written_at.ends, self._written_at.times = note["ends"], note["times"]
+        self._written_at.ends, self._written_at.times = [*map(int, note["ends"])], [*map(int, note["times"])]
         if self.rules is not None:
             self.rules.load(note.get("failures", []))
         if (keeper := self.table.keeper) is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import msgpack
 
-from tickplant.query.changes import RESET, Piece, apply_piece, cut
+from tickplant.query.changes import RESET, Piece, Place, apply_piece, cut
 from tickplant.query.kernel.store import Store
 from tickplant.query.layout import Layout, Relation, stored_layout
 from tickplant.query.saving import Batches, gather, to_pieces
@@ -32,7 +32,7 @@ def reshape_saved(
         if changed:
             rows = _reshape_rows(rows, changed[0], relations[0])
         if relations[0].is_append_only and note["newest"] is not None:
-            rows = _netted(rows, relations[0].layout)
+            rows = _netted(rows, relations[0].layout, pieces[-1].position)
         return [*rows, pieces[-1]._replace(rows=msgpack.packb(note))]
     if not changed:
         return pieces
@@ -48,13 +48,13 @@ def reshape_saved(
     return list(to_pieces(batches, note, pieces[-1].position))
 
 
-def _netted(pieces: Iterable[Piece], layout: Layout) -> Iterator[Piece]:
+def _netted(pieces: Iterable[Piece], layout: Layout, position: Place) -> Iterator[Piece]:
     """Each row once, and no deletes. A table that had limits may have none now, and then no index on row numbers."""
     store = Store([field.type for field in layout.fields], layout.key)
     for piece in pieces:
         apply_piece(piece, store, layout)
         store.commit()
-    return (Piece(0, piece.position, b"", page) for _, page, _ in cut(None, store.rows().batch()))
+    return (Piece(0, position, b"", page) for _, page, _ in cut(None, store.rows().batch()))
 
 
 def _reshape_rows(pieces: Iterable[Piece], saved: tuple[Field, ...], relation: Relation) -> Iterator[Piece]:

@@ -3,16 +3,37 @@
 import errno
 import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from tickplant.tuples.errors import DamageError
+from tickplant.tuples.errors import MALFORMED, DamageError, DefinitionError, RowError
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-DAMAGE_REMEDY = "Nothing was changed: restore it from a copy, or see docs/damage.md"
+DAMAGE_REMEDY = "Nothing was changed: restore it from a copy, or run `tickplant fsck` and see docs/damage.md"
 
 
 def damage(what: str) -> DamageError:
     return DamageError(f"{what}. {DAMAGE_REMEDY}")
+
+
+def damage_at(path: Path, offset: int) -> DamageError:
+    error = damage(f"{path} is damaged at byte {offset}")
+    error.offset = offset
+    return error
+
+
+def malformed(what: object, error: Exception) -> DamageError:
+    return damage(f"{what} is malformed ({type(error).__name__}: {error!s:.200})")
+
+
+@contextmanager
+def distrusting(what: object) -> Iterator[None]:
+    """Around the use of something stored, which can have the right checksum and still make no sense."""
+    try:
+        yield
+    except (*MALFORMED, DefinitionError, RowError) as error:
+        raise malformed(what, error) from error
 
 
 def too_new(path: Path, what: str) -> DamageError:

@@ -12,7 +12,16 @@ from typing import Any, NamedTuple
 import msgpack
 from zlib_ng.zlib_ng import crc32
 
-from tickplant.storage.files import NO_ROOM, damage, lock_folder, make_folder, sync_data, sync_folder, too_new
+from tickplant.storage.files import (
+    NO_ROOM,
+    damage,
+    distrusting,
+    lock_folder,
+    make_folder,
+    sync_data,
+    sync_folder,
+    too_new,
+)
 from tickplant.storage.reaches import NO_REACH, write_reach
 from tickplant.storage.record import (
     FIRST_EVENT_KIND,
@@ -83,7 +92,8 @@ class Log:
         self._lock = lock_folder(folder, wait=True)
         try:
             self.segments = _find_segments(folder)
-            self._recover(self.segments[-1])
+            with distrusting(self.segments[-1].path):
+                self._recover(self.segments[-1])
         except BaseException:
             os.close(self._lock)
             raise
@@ -96,6 +106,8 @@ class Log:
             self._opening.append(Entry(RecordKind.SEAL))
         with suppress(DiskFullError):  # Reading goes on, and the next write tries again.
             self._open_for_writing(now_ns)
+            if not _has_marker(folder):  # Only after the incident, lest a crash hide the loss.
+                _move_marker(folder, self.segments[0].number)
 
     @property
     def start(self) -> Position:
@@ -213,10 +225,8 @@ class Log:
         if not self.fsync and last_kind != RecordKind.CLOSE and not is_new:
             row = self.state.next_row
             self.notices.append(f"did not stop cleanly, with fsync off: if its host failed, rows from {row} were lost")
-        if not any(self.folder.glob(f"{_NUMBER}.first")):
-            if first_row := self.segments[0].opening.first_row:
-                self.notices.append(f"was opened without its .first file; rows before {first_row} are gone")
-            _move_marker(self.folder, self.segments[0].number)
+        if (first_row := self.segments[0].opening.first_row) and not _has_marker(self.folder):
+            self.notices.append(f"was opened without its .first file; rows before {first_row} are gone")
         self._is_sealed = last_kind in (RecordKind.STATE, RecordKind.SEAL, RecordKind.CLOSE)
         self._open_file(segment)
         # What was recovered may be only in the page cache, and must not be served from there.
@@ -317,6 +327,10 @@ def _find_segments(folder: Path) -> list[Segment]:
 def _marker_path(folder: Path, number: int) -> Path:
     """An empty file, named for the first segment that retention has left. Renaming it takes no room on a full disk."""
     return folder / f"{number:012}.first"
+
+
+def _has_marker(folder: Path) -> bool:
+    return any(folder.glob(f"{_NUMBER}.first"))
 
 
 def _move_marker(folder: Path, number: int) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tickplant.storage import framed
+from tickplant.storage.files import distrusting
 from tickplant.storage.record import NO_TIMES
 from tickplant.tuples.errors import ProtocolError
 
@@ -33,9 +34,14 @@ def read_reaches(folder: Path) -> dict[str, Reach]:
     found = {}
     for path in folder.glob("*.reach"):
         with suppress(FileNotFoundError):  # The node deletes that of a table that is dropped.
-            [frame] = framed.read_frames(path, _MAGIC)
-            found[path.stem] = Reach(*frame)
+            found[path.stem] = read_reach(path)
     return found
+
+
+def read_reach(path: Path) -> Reach:
+    with distrusting(path):
+        [frame] = framed.read_frames(path, _MAGIC)
+        return Reach(*frame)
 
 
 def write_reach(folder: Path, table_identity: str, reach: Reach) -> None:

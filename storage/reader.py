@@ -71,10 +71,10 @@ class Reader:
         if self._segment.number < log.segments[0].number:
             self._check_retained()
             self._enter(log.segments[0])
-        elif self._offset == self._segment.size:
+        elif self._offset >= self._segment.size:
             following = log.segments[self._segment.number + 1 - log.segments[0].number]
             if following.opening.first_row != self.row:
-                raise BadRecordError(self._segment.path, self._offset)
+                raise BadRecordError(self._segment.path, self._segment.size)
             self._enter(following)
         if self.events < self._segment.opening.events:
             return self._trimmed_event()

@@ -6,14 +6,14 @@ import errno
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from zlib_ng.zlib_ng import crc32
 
 from tickplant.storage import framed
-from tickplant.storage.files import DAMAGE_REMEDY, damage, too_new, write_whole
+from tickplant.storage.files import DAMAGE_REMEDY, damage, distrusting, too_new, write_whole
 from tickplant.storage.record import (
     FIRST_EVENT_KIND,
     HEADER_SIZE,
@@ -39,7 +39,7 @@ FIRST_RECORD = _FILE_HEADER.size
 class BadRecordError(DamageError):
     def __init__(self, path: Path, offset: int) -> None:
         super().__init__(f"{path} is damaged at byte {offset}. {DAMAGE_REMEDY}")
-        self.offset = offset
+        self.offset: int = offset
 
 
 @dataclass(slots=True)
@@ -160,20 +160,23 @@ class Segment:
     def blocks(self) -> list[Block]:
         """The index file is only a cache, and is rebuilt from the segment if it does not fit."""
         if self._blocks is None:
-            try:
-                [(salt, size, blocks)] = framed.read_frames(self.index_path, framed.INDEX)
-                if (salt, size) == (self.salt, self.size):
-                    self._blocks = [Block(*block) for block in blocks]
-            except (OSError, DamageError):
-                pass
+            with suppress(OSError, DamageError):
+                self._blocks = self.stored_index()
         if self._blocks is None:
             try:
                 for _ in self.scan():
                     pass
             except BadRecordError:
                 # Readers must run into the damage rather than skip it, and can still read up to it.
-                self.blocks()[-1].must_be_read = True
+                last = self.blocks()[-1]
+                last.greatest_time, last.least_time, last.must_be_read = *NO_TIMES, True
         return self._blocks or []
+
+    def stored_index(self) -> list[Block] | None:
+        """None if it is of another file."""
+        with distrusting(self.index_path):
+            [(salt, size, blocks)] = framed.read_frames(self.index_path, framed.INDEX)
+            return [Block(*block) for block in blocks] if (salt, size) == (self.salt, self.size) else None
 
     def save_index(self) -> None:
         writer = framed.FramedWriter(self.index_path, framed.INDEX)

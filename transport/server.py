@@ -12,13 +12,12 @@ from tickplant.transport.frames import PROTOCOL_VERSION, Body, Head, pack_frame,
 from tickplant.transport.reactor import Reactor
 from tickplant.transport.sockets import Listener
 from tickplant.transport.tickets import Terms, Visitor
-from tickplant.tuples.errors import Error, ProtocolError, error_to_wire
+from tickplant.tuples.errors import MALFORMED, Error, ProtocolError, error_to_wire
 
 _BEAT_SECONDS = 1.0
 _FAREWELL_SECONDS = 0.25
 TRACE = 5
-_MALFORMED = (ValueError, TypeError, LookupError, OverflowError, AttributeError)
-_REFUSALS = (Error, *_MALFORMED)
+_REFUSALS = (Error, *MALFORMED)
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +83,7 @@ class Session:
 
 
 def _refuse(session: Session, error: Exception) -> None:
-    if isinstance(error, _MALFORMED) or not isinstance(error, Error):
+    if isinstance(error, MALFORMED) or not isinstance(error, Error):
         # Handlers take a message apart before they act on it, so only this session is in doubt.
         log.warning("refused a malformed message: %r", error, exc_info=log.isEnabledFor(logging.DEBUG))
         error = ProtocolError(f"malformed message: {error!r}")

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+# What taking apart a message or a file raises, if its content does not have the expected shape.
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
+
 
 class Error(Exception):
     """The base of every tickplant error."""
@@ -38,6 +41,9 @@ class UnavailableError(Error):
 
 class DamageError(Error):
     """Stored data is damaged, missing or in a format that this version does not know."""
+
+    # The first byte of the bad record or frame, if there is one to name.
+    offset: int | None = None
 
 
 class ProtocolError(Error):

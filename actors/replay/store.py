@@ -2,6 +2,7 @@
 
 import sqlite3
 import zlib
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -195,6 +196,24 @@ class Store:
 
     def _one(self, query: str, *values: Any) -> Any:
         return self._db.execute(query, values).fetchone()
+
+
+def verify_store(folder: Path) -> None:
+    """Raises sqlite3.DatabaseError for damage, and changes nothing. A store with a journal cannot be read so."""
+    path = (folder / _FILE_NAME).absolute()
+    if not path.exists() or path.with_name(f"{_FILE_NAME}-wal").exists():
+        return
+    with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as db:
+        if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+            raise too_new(path, f"format version {version}")
+        if (fault := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(" ".join(fault.split()))
+        states = (
+            zlib.crc32(packed[4:]).to_bytes(4) == packed[:4] for [packed] in db.execute("SELECT packed FROM state")
+        )
+        runs = db.execute("SELECT checksum, user, week, until, size, committed, rows FROM runs")
+        if not all(states) or any(checksum != _checksum(*run) for checksum, *run in runs):
+            raise sqlite3.DatabaseError("part of it does not match its checksum")
 
 
 def _checksum(user: str, week: int, until: int, size: int, committed: int, rows: bytes) -> int:

@@ -8,11 +8,11 @@ from tickplant.actors.stream.trimmer import base_path
 from tickplant.client.answers import piece_to_item
 from tickplant.query.changes import Piece
 from tickplant.storage import framed
-from tickplant.storage.files import damage
+from tickplant.storage.files import damage, distrusting, malformed
 from tickplant.storage.log import Log
 from tickplant.storage.reader import Reader, Sieve
 from tickplant.transport.outflow import KEEP_GOING, Item
-from tickplant.tuples.errors import DefinitionError, PositionError
+from tickplant.tuples.errors import MALFORMED, DefinitionError, PositionError
 from tickplant.tuples.position import Position
 
 
@@ -48,8 +48,11 @@ class LogSource:
             number, _ = self._barriers.popleft()
             return (["end", reader.position] if number is None else ["barrier", number, reader.position]), b""
         was_at_end = reader.is_at_end
-        if records := reader.read():
-            return ["data"], records
+        try:
+            if records := reader.read():
+                return ["data"], records
+        except MALFORMED as error:
+            raise malformed(f"the record at row {reader.row} in {self._log.folder}", error) from error
         return None if was_at_end else KEEP_GOING
 
     def close(self) -> None:
@@ -70,7 +73,8 @@ class BaseSource:
 
     def next_item(self) -> Item | None:
         frame = next(self._frames, None)
-        return (["end"], b"") if frame is None else piece_to_item(Piece(*frame))
+        with distrusting("the table's base"):
+            return (["end"], b"") if frame is None else piece_to_item(Piece(*frame))
 
     def close(self) -> None:
         self._frames = iter(())

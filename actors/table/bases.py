@@ -7,6 +7,7 @@ from tickplant.client.answers import item_to_piece
 from tickplant.query.changes import Piece
 from tickplant.query.layout import Relation
 from tickplant.query.reshaping import reshape_saved
+from tickplant.storage.files import distrusting
 from tickplant.supervision.host import Host
 from tickplant.transport.follower import Follower
 from tickplant.tuples.schema import Schema
@@ -37,7 +38,7 @@ class Bases:
     def _ask_next(self) -> None:
         if not self._feeds:
             self._follower, newest, self._newest, self._arriving = None, self._newest, [], []
-            with self._host.pulse:
+            with self._host.pulse, distrusting("the table's base"):
                 # In place of the saved pieces, so that each is let go as it is restored.
                 newest = newest and reshape_saved(newest, self._relations, self._first_fields)
                 self._on_done(newest)

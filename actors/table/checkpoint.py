@@ -7,6 +7,7 @@ from pathlib import Path
 from tickplant.query.changes import Piece
 from tickplant.query.engine import Engine
 from tickplant.storage import framed
+from tickplant.storage.files import distrusting
 from tickplant.supervision.host import Host
 from tickplant.tuples.errors import QueryError
 
@@ -29,7 +30,7 @@ class Checkpoint:
     def restore(self, engine: Engine) -> bool:
         if not self._path.exists():
             return False
-        with self._host.pulse:
+        with self._host.pulse, distrusting(self._path):
             for frame in framed.read_frames(self._path, framed.SNAPSHOT):
                 engine.restore(Piece(*frame))
         self._size = self._path.stat().st_size

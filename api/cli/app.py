@@ -15,6 +15,7 @@ from tickplant.cli import (
     credentials,
     demo,
     feeds,
+    fsck,
     fx,
     guards,
     keys,
@@ -41,6 +42,7 @@ _COMMANDS: list[Callable[..., None]] = [
     simulate.simulate,
     query.query,
     tail.tail,
+    fsck.fsck,
 ]
 _COMMANDS += [*streams.COMMANDS, *guards.COMMANDS, *replicate.COMMANDS, *feeds.COMMANDS, *spool.COMMANDS]
 _COMMANDS += [control.status, control.start, control.stop, control.restart, control.suspend, control.resume]

@@ -1,4 +1,4 @@
-"""What a user sees of a spoilt log, and the remedies of docs/damage.md."""
+"""What a user sees of a spoilt log, and what becomes of one that is mended by hand."""
 
 import os
 import re
