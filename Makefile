@@ -8,7 +8,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-
 # Tests start hundreds of interpreters, each of which would otherwise compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench fuzz clean
 
 demo: .venv/has-base
 	$(BIN)/tickplant demo $(ARGS)
@@ -24,6 +24,9 @@ lint: .venv/has-lint
 
 bench: .venv/has-bench $(if $(filter --brief --report,$(ARGS)),,.venv/deephaven/ready)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+fuzz: .venv/has-fuzz
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 clean:
 	rm -rf .venv build dist *.egg-info

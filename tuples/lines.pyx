@@ -17,6 +17,8 @@ from tickplant.tuples.text cimport text_data, text_size
 
 def join_rows(list columns not None, list before not None, bytes after, bytes between, bint is_json, bint quote_numbers):
     """A column may be a list of its cells as bytes, and must be if it is wide, a blob, nested, or text in CSV."""
+    if not columns:
+        raise ValueError("a batch has at least one column")
     cdef Py_ssize_t row, at, size = len(columns[0]) if isinstance(columns[0], list) else columns[0].size
     cdef Output out = Output()
     for each, _ in zip(columns, before, strict=True):
