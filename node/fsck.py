@@ -78,6 +78,7 @@ class Checker:
             with distrusting(path):
                 for table in catalogue.tables.values():
                     catalogue.streams_of(table.spec)
+                catalogue.tables_elsewhere()
                 for stream in catalogue.streams.values():
                     stream.spec.schema()
         except (DamageError, OSError) as error:
@@ -87,31 +88,35 @@ class Checker:
                 name, _, identity = folder.name.rpartition("-")
                 yield from self._log(name, Audit(folder, identity, None))
             return
-        for name, stream in catalogue.streams.items():
+        for name, stream in (own := catalogue.own()).streams.items():
             yield from self._stream(catalogue, name, stream)
-        for name, table in catalogue.tables.items():
+        for name, table in own.tables.items():
             if self._wants(actor := f"table/{name}") and (path := catalogue.checkpoint_path(table)).exists():
                 yield from self._try(NOTICE, actor, path, _saved_at, "The table is rebuilt from its streams.")
-        for job in catalogue.jobs.values():
+        for job in own.jobs.values():
             if self._wants(job.actor) and (path := catalogue.state_path(job)).exists():
                 yield from self._job(job, path)
         if catalogue.cache_path.exists():
             remedy = "The tables are compiled again."
             yield from self._try(NOTICE, None, catalogue.cache_path, lambda path: _last(path, CACHE_MAGIC), remedy)
-        listed = set(map(catalogue.stream_path, catalogue.streams.values()))
+        listed = set(map(catalogue.stream_path, own.streams.values()))
         for folder in sorted(set(self._folder.glob("streams/*")) - listed):
             remedy = "It was being created or dropped, or the catalogue is an older copy. No stream reads it."
             yield self._finding(NOTICE, None, folder, None, "is not in the catalogue", remedy)
 
     def _stream(self, catalogue: Catalogue, name: str, stream: Entry[Any]) -> Iterator[Finding]:
         actor, folder = f"stream/{name}", catalogue.stream_path(stream)
-        tables = {each: table for each, table in catalogue.tables.items() if actor in table.spec.inputs}
+        # By name, the identities of those that follow it, on any node.
+        tables = {
+            each["name"]: each["identity"] for each in catalogue.tables_elsewhere() if stream.identity in each["reads"]
+        }
+        tables |= {each: table.identity for each, table in catalogue.tables.items() if actor in table.spec.inputs}
         if not any(map(self._wants, [actor, *(f"table/{each}" for each in tables)])):
             return
         # The bases are read before the log, which can only grow past them meanwhile.
         saved: dict[Path, list[Position]] = {}
-        for each, table in tables.items():
-            if (base := base_path(folder, table.identity)).exists():
+        for each, identity in tables.items():
+            if (base := base_path(folder, identity)).exists():
                 remedy = f"Put back a copy, if the log has every row since. Otherwise {_MAKE_AGAIN}"
                 yield from self._try(
                     DAMAGE, f"table/{each}", base, lambda at: saved.update({at: _saved_at(at)}), remedy
@@ -129,11 +134,11 @@ class Checker:
             problem = f"defines the stream so that its rows cannot be read: {' and '.join(objections)}"
             remedy = "Put back the definition that they were stored under, or drop the stream."
             yield self._finding(DAMAGE, actor, self._folder / "catalogue.json", None, problem, remedy)
-        for each, table in tables.items():
-            base, problem = base_path(folder, table.identity), ""
+        for each, identity in tables.items():
+            base, problem = base_path(folder, identity), ""
             if base in saved:
                 problem = _misfit(saved[base], audit)
-            elif table.identity in state.bases and not base.exists():
+            elif identity in state.bases and not base.exists():
                 problem = f"is missing, and it alone held the table's rows from before row {audit.first_row:,}"
             if problem:
                 remedy = f"Put back a copy that fits, or {_MAKE_AGAIN}"

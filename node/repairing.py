@@ -32,8 +32,8 @@ def repair_stream(folder: Path, name: str, keep: Literal["earlier", "later"] | N
             raise UnavailableError(
                 f"repair {folder} as the user who owns it ({owner}), or the node could not write there"
             )
-        if (stream := catalogue.streams.get(name)) is None:
-            raise NotFoundError(f"there is no stream {name!r}{suggest(name, catalogue.streams)}")
+        if (stream := (own := catalogue.own()).streams.get(name)) is None:
+            raise NotFoundError(f"{folder} holds no stream {name!r}{suggest(name, own.streams)}")
         audit, salvage = audit_of(catalogue, stream).run(), None
         reaches = [path for path in audit.folder.glob("*.reach") if _is_damaged(path)]
         if not audit.holes and not reaches:
@@ -47,7 +47,7 @@ def repair_stream(folder: Path, name: str, keep: Literal["earlier", "later"] | N
             if keep == "later" and not Mender.later_start(audit):
                 raise DefinitionError("no sound segment follows the damage, so use --keep earlier. Nothing was changed")
             # They hold rows that the log is about to lose, and a table must equal what its stream gives afresh.
-            for table in catalogue.tables.values():
+            for table in own.tables.values():
                 if f"stream/{name}" in catalogue.roots_of(table.spec.name):
                     set_aside(catalogue.checkpoint_path(table), aside)
             mender = Mender(audit, stream.identity, stream.spec.schema(), aside)
