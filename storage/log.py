@@ -201,10 +201,12 @@ class Log:
 
     def _recover(self, segment: Segment) -> None:
         last_kind: int = RecordKind.STATE
+        vouched_for = segment.first_data
         try:
             for header, record in segment.scan():
                 if (last_kind := header.kind) not in KNOWN_KINDS:
                     raise too_new(segment.path, f"a record of kind {header.kind}")
+                vouched_for = max(vouched_for, header.synced)
                 meta_end = HEADER_SIZE + header.meta_size
                 meta, payload = record[HEADER_SIZE:meta_end], record[meta_end:]
                 if header.kind == RecordKind.STATE:
@@ -230,11 +232,21 @@ class Log:
         self._is_sealed = last_kind in (RecordKind.STATE, RecordKind.SEAL, RecordKind.CLOSE)
         self._open_file(segment)
         # What was recovered may be only in the page cache, and must not be served from there.
+        self._write_again(vouched_for, segment.size)
         self._sync_file()
         sync_folder(self.folder)
 
+    def _write_again(self, start: int, end: int) -> None:
+        """Pages whose sync has failed pass for clean, and no later sync would store them."""
+        try:
+            while start < end:
+                start += os.pwrite(self._file, os.pread(self._file, min(end - start, 1 << 20), start), start)
+        except OSError as error:
+            if error.errno not in NO_ROOM:  # Some file systems need room even to overwrite, and reading must go on.
+                raise
+
     def _open_file(self, segment: Segment) -> None:
-        self._file = os.open(segment.path, os.O_WRONLY)
+        self._file = os.open(segment.path, os.O_RDWR)
         self._synced = segment.size
 
     def _open_for_writing(self, now_ns: int) -> None:
@@ -283,7 +295,7 @@ class Log:
             self._synced = segment.size
 
     def _append(self, records: bytes, sync: bool) -> None:
-        end = self.segments[-1].size
+        end, done = self.segments[-1].size, 0
         try:
             done = os.pwrite(self._file, records, end)
             while done < len(records):
@@ -293,7 +305,8 @@ class Log:
         except OSError as error:
             # After a failed sync the pages look written and are not, so they must go even if this process does.
             os.ftruncate(self._file, end)
-            if error.errno not in NO_ROOM:
+            # If it was the sync that failed, earlier bytes may have gone with it, and only recovery can tell.
+            if error.errno not in NO_ROOM or (done == len(records) and self._synced < end):
                 raise
             self._sync_file()
             raise self._disk_full(error) from None

@@ -295,3 +295,22 @@ def test_a_commit_that_fails_leaves_nothing_behind(tmp_path, monkeypatch, call, 
     with pytest.raises(expected):
         log.commit([entry(3), entry(4)], 0)
     assert (path.read_bytes(), log.state.next_row) == (before, 3)
+
+
+@pytest.mark.parametrize("number", [errno.ENOSPC, errno.EIO])
+def test_what_a_failed_sync_dropped_is_written_again(tmp_path, monkeypatch, number):
+    log, path = three_commits(tmp_path)
+    log.seal(0)
+    seal = spans(path)[-1][1]
+    writes, real = [], os.pwrite
+
+    def fail(descriptor):
+        raise OSError(number, os.strerror(number))
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=os.strerror(number)):
+        patch.setattr(os, "fdatasync", lambda descriptor, once=[fail]: once and once.pop()(descriptor))
+        log.commit([entry(3)], 0)
+    crash(log)
+    monkeypatch.setattr(os, "pwrite", lambda file, data, at: writes.append(at) or real(file, data, at))
+    assert read_all(Log(tmp_path, 0)) == [0, 1, 2]
+    assert seal in writes
