@@ -121,6 +121,9 @@ class Node:
     def accept(self, session: Session, hello: dict[str, Any]) -> Handler | None:
         if session.target == NODE and session.conversation == "call":
             return Callee(session, self.on_call)
+        if session.target in self._projects.coming:
+            session.close(["retry", True])
+            return None
         kind, _, name = session.target.partition("/")
         if session.conversation == "append" and kind == "stream" and not session.who.startswith("alert/"):
             self._inputs.stream_to_write(name)

@@ -56,6 +56,8 @@ class Projects:
         self._folder: Path | None = None
         self._node_settings: dict[str, Any] = {}
         self.is_applying = False
+        # The actors that are yet to be run, since they wait for those before them.
+        self.coming: set[str] = set()
         self.access = Access()
         # It reads the keys too, and gives their faults, or None if the node has none.
         self.on_access: Callable[[Access], list[str] | None] = lambda _: None
@@ -138,6 +140,7 @@ class Projects:
         report["warnings"] += self.on_access(built.access) or []
 
         def run(specs: dict[str, ChildSpec]) -> None:
+            self.coming.difference_update(specs)
             for name, spec in specs.items():
                 if (outcome := roster.run(name, spec)) is not None:
                     report[outcome].append(name)
@@ -172,7 +175,7 @@ class Projects:
         )
         run({name: roster.spec_of(entry) for name, entry in entries.items()} | self._services(built.access))
         self._queries.end_those_on({*report["started"], *report["restarted"], *report["stopped"]})
-        self.is_applying = True
+        self.is_applying, self.coming = True, {*jobs, *built.children} - self._tree.by_name.keys()
         return Pending(lambda: retired.is_due() and all(map(has_settled, touched())), run_jobs)
 
     def _membership(self, project: Project) -> Membership | None:

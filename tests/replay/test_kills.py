@@ -62,3 +62,18 @@ def test_numbers_and_sessions_outlive_the_node(tmp_path):
                 again = everything(plant)
     numbers = [[(each.week, each.sequence, each.row["n"]) for each in some] for some in (events, again)]
     assert numbers == [[(events[0].week, n, n) for n in range(3)]] * 2
+
+
+def test_a_session_waits_for_a_feed_that_its_node_has_yet_to_start(tmp_path):
+    (tmp_path / "tickplant.conf").write_text(
+        'streams.Fills { fields = ["account string", "n long"] }, feeds.X { stream = Fills, user = account }'
+    )
+    data = tmp_path / "data"
+    with running_node(data, 0, tmp_path) as node, tickplant.connect(node.url, timeout=60) as plant:  # noqa: SIM117
+        with subscribed(plant) as session, ThreadPoolExecutor() as threads:
+            node.terminate()
+            node.wait()
+            taking = threads.submit(take, session, 1)
+            with running_node(data, node.url.rpartition(":")[2], tmp_path):
+                fill(plant, [7])
+                assert taking.result()[0].row["n"] == 7
