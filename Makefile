@@ -8,7 +8,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-
 # Tests start hundreds of interpreters, each of which would otherwise compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench fuzz clean
+.PHONY: demo test lint bench fuzz chaos soak clean
 
 demo: .venv/has-base
 	$(BIN)/tickplant demo $(ARGS)
@@ -27,6 +27,12 @@ bench: .venv/has-bench $(if $(filter --brief --report,$(ARGS)),,.venv/deephaven/
 
 fuzz: .venv/has-fuzz
 	$(BIN)/python -m tests.fuzz $(ARGS)
+
+chaos: .venv/has-test
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+soak: .venv/has-test
+	$(BIN)/python -m tests.chaos.soak $(ARGS)
 
 clean:
 	rm -rf .venv build dist *.egg-info
