@@ -3,6 +3,7 @@
 import argparse
 import logging
 import shutil
+import signal
 import sys
 import tempfile
 from collections import Counter
@@ -24,6 +25,7 @@ parser.add_argument("--keep", action="store_true", help="keeps the logs and the 
 options = parser.parse_args()
 # Writers log their errors, which the history has too.
 logging.disable()
+signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its nodes are stopped.
 
 folder = Path(tempfile.mkdtemp(prefix="chaos-")).resolve()
 print(f"seed {options.seed}, in {folder}", flush=True)

@@ -47,7 +47,7 @@ def run(folder, seed, count, kinds=tuple(WEIGHTS), without=None, is_whole=True, 
                     if is_whole:
                         note_incidents(sites[0], history)
                 if history.now - max((each["at"] for each in history.of("fault")), default=history.now) > 120:
-                    raise _StuckError
+                    raise _StuckError("no fault has found a target for two minutes")
             faults.end_all()
             _calm(sites, history)
             _stop(writing, history)

@@ -37,7 +37,9 @@ class Site:
 
     def start(self):
         with self.log.open("a") as log, self._lock:
-            self.node = subprocess.Popen(self._command, stdout=subprocess.PIPE, stderr=log, env=self._environment)
+            self.node = subprocess.Popen(
+                self._command, stdout=subprocess.PIPE, stderr=log, env=self._environment, start_new_session=True
+            )
             self.actors, self._running = {}, {}
 
     @property

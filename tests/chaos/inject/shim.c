@@ -291,7 +291,8 @@ int unlink(const char *path) { CHANGE_NAME(path, REAL(unlink)(path)); }
 
 /* What a stream sends first after a sync is the acknowledgement. It is dropped, and its connection broken. */
 ssize_t send(int fd, const void *bytes, size_t size, int flags) {
-    if (!__sync_bool_compare_and_swap(&loses_reply, 1, 0)) return REAL(send)(fd, bytes, size, flags);
+    int is_zeromq = gettid() != getpid(); /* The main thread sends only to its node. */
+    if (!is_zeromq || !__sync_bool_compare_and_swap(&loses_reply, 1, 0)) return REAL(send)(fd, bytes, size, flags);
     shutdown(fd, SHUT_RDWR);
     return size;
 }
