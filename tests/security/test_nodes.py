@@ -3,6 +3,7 @@
 import pytest
 
 import tickplant
+from tests.helpers import status_of, wait_for
 from tests.nodes.rig import Nodes
 from tests.security.site import TOKEN
 from tickplant.transport.keys import make_key
@@ -35,3 +36,11 @@ def test_a_login_goes_on_to_the_node_that_has_the_table(tmp_path, monkeypatch):
                 ]:
                     with pytest.raises(tickplant.AccessError):
                         call(argument)
+
+
+def test_nodes_with_users_and_no_keys_say_what_they_lack(tmp_path, monkeypatch):
+    monkeypatch.setenv("TICKPLANT_TOKEN", TOKEN)
+    with Nodes(tmp_path, "ab", PROJECT.replace("keys = keys", "").replace("*b", "*")) as nodes:
+        nodes.launch("b")
+        plant = nodes.start("a")
+        wait_for(lambda: "the plant's keys" in (status_of(plant, "node/b")["error"] or ""))
