@@ -45,8 +45,7 @@ class Build:
 
 def check_project(folder: Path) -> Build:
     project = read_project(folder)
-    for name in [None, *project.nodes]:
-        node_settings(project, name)
+    node_settings(project)
     return build(project, Compiler())
 
 
@@ -78,6 +77,8 @@ def build(project: Project, compiler: Compiler, here: str | None = None) -> Buil
     )
 
     made_for: dict[str, str] = {}
+    for name in project.nodes:
+        node_settings(project, name)
 
     def add(each: Definition) -> None:
         is_elsewhere, had = here not in (None, node_of(project, each)), len(draft.contents.streams)

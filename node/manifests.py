@@ -8,6 +8,7 @@ from functools import cached_property
 from time import time_ns
 from typing import Any
 
+from tickplant.node.contents import contents_of
 from tickplant.storage.state import new_identity
 
 
@@ -42,11 +43,12 @@ class Manifest:
 
     @staticmethod
     def from_wire(wire: dict[str, Any]) -> "Manifest":
-        """A later release may say more."""
+        """A later release may say more, but a definition that cannot be read here must never be stored."""
+        contents_of(wire)
         return Manifest(**{name: wire[name] for name in Manifest.__dataclass_fields__})
 
-    def has_replaced(self, folder: str, generation: int) -> bool:
-        return any(each[:2] == [folder, generation] for each in self.replaces)
+    def supersedes(self, folder: str, generation: int) -> bool:
+        return generation < self.generation or any(each[:2] == [folder, generation] for each in self.replaces)
 
     def may_follow(self, old: "Manifest") -> bool:
         """A copy in another folder must first take up what the old one had, or the identities in it would be lost."""
@@ -82,6 +84,10 @@ class Membership:
     def from_stored(stored: dict[str, Any]) -> "Membership":
         manifests = {name: Manifest.from_wire(each) for name, each in stored["manifests"].items()}
         return replace(Membership(**stored), manifests=manifests)
+
+    def has_yet_to_take_up(self, remembered: Manifest) -> bool:
+        copy = [remembered.folder, remembered.generation, remembered.digest]
+        return remembered.folder != self.folder and copy not in self.replaces
 
     def holder_of(self, actor: str) -> str | None:
         return next((name for name, each in sorted(self.manifests.items()) if actor in each.actors), None)

@@ -19,6 +19,7 @@ from tickplant.node.pending import Pending, has_settled
 from tickplant.node.place import Place
 from tickplant.node.projects import Projects, Services
 from tickplant.node.queries import Queries
+from tickplant.node.records import Records
 from tickplant.node.roster import Roster
 from tickplant.node.routing import Routing, without_node
 from tickplant.project.access import Access
@@ -65,7 +66,8 @@ class Node:
         self._place, cluster = place, None
         if place.is_one_of_several:
             merging = Merging(catalogue, inputs, roster, self._queries, directory)
-            cluster = Cluster(place, server.reactor, directory, catalogue, merging, operations.status, self._give_up)
+            records = Records(place.name, catalogue, directory, merging, self._give_up)
+            cluster = Cluster(place, server.reactor, directory, records, operations.status)
         self._projects = Projects(catalogue, inputs, roster, self._queries, directory, services, place, cluster)
         self._definitions = definitions = Definitions(catalogue, inputs, roster, directory)
         altering = Altering(catalogue, inputs, roster, self._queries, directory)
@@ -84,7 +86,7 @@ class Node:
         self._of_plant: dict[str, Callable[..., Any]] = {}
         self._routing: Routing | None = None
         if cluster is not None:
-            self._routing = routing = Routing(cluster, catalogue, inputs, directory, self._run)
+            self._routing = routing = Routing(cluster, catalogue, inputs, directory, server.reactor, self._run)
             overview = Overview(cluster, routing, operations, catalogue, directory, server.reactor)
             self._of_plant = {
                 "exchange": cluster.exchange,

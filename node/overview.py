@@ -7,18 +7,16 @@ from contextlib import suppress
 from typing import Any
 
 from tickplant.node.catalogue import Catalogue
-from tickplant.node.cluster import Cluster, is_on_every_node
+from tickplant.node.cluster import PATIENCE_SECONDS, Cluster
 from tickplant.node.operations import Operations, lag_of
 from tickplant.node.pending import Pending
+from tickplant.node.records import is_on_every_node
 from tickplant.node.routing import AT, Routing
 from tickplant.supervision.directory import Directory
 from tickplant.transport.reactor import Reactor
 from tickplant.tuples.errors import Error
 
 Row = dict[str, Any]
-
-# A node that takes longer is shown as it last was.
-_PATIENCE_SECONDS = 0.5
 
 
 class Overview:
@@ -35,7 +33,7 @@ class Overview:
         self._catalogue, self._directory, self._reactor = catalogue, directory, reactor
 
     def status(self) -> Pending:
-        return Pending(self._cluster.sync(seconds=_PATIENCE_SECONDS).is_due, self._rows)
+        return Pending(self._cluster.sync(is_hasty=True).is_due, self._rows)
 
     def with_others(self, method: str, own: list[Row]) -> Pending:
         return self._gather(method, lambda answers: own + [row for each in answers.values() for row in each])
@@ -67,7 +65,7 @@ class Overview:
                     answers |= {name: answer.result()} if answer.is_due() else {}
             return combine(answers)
 
-        self._reactor.after(_PATIENCE_SECONDS, give_up)
+        self._reactor.after(PATIENCE_SECONDS, give_up)
         return Pending(lambda: is_late or all(each.is_due() for each in asked.values()), result)
 
     def _rows(self) -> list[Row]:

@@ -30,20 +30,27 @@ class Peer:
         self._reactor = reactor
         self._line: tuple[Link, Caller] | None = None
         self._has_answered = False
-        self._silent_beats = 0
+        self._silent_beats = self._beats_since_it_called = 0
+        self._silence: Exception | None = None
+        self._refusal: str | None = None
 
     @property
     def is_reachable(self) -> bool:
         return self._has_answered and self._line is not None and self._line[0].is_open and self.objection is None
 
     @property
+    def is_expected(self) -> bool:
+        """Whether it may be about to answer, as when one of the two has only just started."""
+        return self._beats_since_it_called <= 2 and self.objection is None
+
+    @property
     def trouble(self) -> str:
-        return self.objection or f"the node {self.name} does not answer at {self.url}"
+        return self.objection or self._refusal or f"the node {self.name} does not answer at {self.url}"
 
     def ask(self, method: str, arguments: dict[str, Any], on_answer: OnAnswer) -> None:
         def note(result: Any, error: Exception | None) -> None:
             if self._line is line:
-                self._silent_beats, self._has_answered = 0, True
+                self._silent_beats, self._has_answered, self._refusal = 0, True, None
             on_answer(result, error)
 
         def forget() -> None:
@@ -57,7 +64,17 @@ class Peer:
         line = self._line
         line[1].submit(Request(pack_value([method, arguments]), True, note))
 
+    def expect(self) -> None:
+        self._beats_since_it_called = 0
+
+    def note_failure(self, error: Exception) -> None:
+        remedy = "; run the same release on every node" if isinstance(error, ProtocolError) else ""
+        objection = f"the node {self.name} at {self.url} refuses this one: {error}{remedy}"
+        self.objection = None if error is self._silence else objection
+
     def count_beat(self) -> None:
+        self._beats_since_it_called += 1
+        self._refusal = None if self._line is None else self._line[0].refusal
         self._silent_beats += 1
         if self._silent_beats > _SILENT_BEATS:
             self.hang_up()
@@ -70,11 +87,5 @@ class Peer:
     def hang_up(self) -> None:
         self._silent_beats = 0
         if self._line is not None:
-            self._line[1].failed(UnavailableError(self.trouble))
-
-
-def objection_to(peer: Peer, error: Exception) -> str | None:
-    if isinstance(error, UnavailableError) and str(error) == peer.trouble:
-        return None
-    remedy = "; run the same release on every node" if isinstance(error, ProtocolError) else ""
-    return f"the node {peer.name} at {peer.url} refuses this one: {error}{remedy}"
+            self._silence = error = UnavailableError(self.trouble)
+            self._line[1].failed(error)

@@ -4,20 +4,23 @@ from collections.abc import Callable
 from typing import Any
 
 from tickplant.node.catalogue import Catalogue
-from tickplant.node.cluster import Cluster, is_on_every_node
+from tickplant.node.cluster import Cluster
 from tickplant.node.inputs import Inputs
 from tickplant.node.peers import Peer
 from tickplant.node.pending import Pending, then
+from tickplant.node.records import is_on_every_node
 from tickplant.project.alerts.tables import ALERT_TABLES
 from tickplant.project.nodes import no_such_node
 from tickplant.supervision.directory import Directory
 from tickplant.supervision.tree import Worker
+from tickplant.transport.reactor import Reactor
 from tickplant.transport.server import Session
 from tickplant.tuples.errors import DefinitionError, NotFoundError, UnavailableError
 
 # Follows an actor's name, to say whose is meant.
 AT = "@"
 
+_ASK_AGAIN_SECONDS = 0.1
 _OF_ONE_ACTOR = ("start", "stop", "restart", "suspend", "set_log_level", "state", "lookup", "drop")
 _OF_ONE_REPLICATION = ("pairs", "verify")
 _OF_ONE_STREAM = ("alter_stream", "extend_stream")
@@ -46,28 +49,22 @@ class Routing:
         catalogue: Catalogue,
         inputs: Inputs,
         directory: Directory,
+        reactor: Reactor,
         run_here: Callable[[str, dict[str, Any]], Any],
     ) -> None:
-        self._run_here = run_here
+        self._reactor, self._run_here = reactor, run_here
         self._cluster, self._catalogue, self._inputs, self._directory = cluster, catalogue, inputs, directory
 
     def refer(self, session: Session, hello: dict[str, Any], target: str) -> bool:
-        """Says whether it has dealt with the session. One that has to wait asks again once there is news."""
+        """Says whether it has dealt with the session."""
         node, actor = self._locate(target)
         if (reason := self._reason_to_wait(session, hello, node, actor)) is None:
             if node is not None:
                 session.close(["elsewhere", node, self._cluster.peers[node].url, actor])
             return node is not None
-        session.send(["wait", "unreachable", reason])
-
-        def is_done() -> bool:
-            is_changed = node not in (None, *self._cluster.peers) or self._cluster.membership is not membership
-            if is_changed and not session.is_closed:
-                session.close(["retry", True])
-            return session.is_closed
-
-        membership = self._cluster.membership
-        self._directory.when(is_done)
+        # A call would otherwise wait for as long as this node answers.
+        session.send(["wait", "stopped" if session.conversation == "call" else "unreachable", reason])
+        self._reactor.after(_ASK_AGAIN_SECONDS, lambda: session.close(["retry", True]))
         return True
 
     def call(self, method: str, arguments: dict[str, Any]) -> Any:
@@ -82,7 +79,7 @@ class Routing:
         answer = self.ask(peer, method, arguments | ({"secret": None} if method == "spawn" else {}))
         if method == "verify":
             return then(answer, lambda actor: f"{actor}{AT}{node}")
-        return self._synced(answer, [peer]) if method in _CHANGING else answer
+        return self._synced(answer) if method in _CHANGING else answer
 
     def call_here(self, method: str, arguments: dict[str, Any]) -> Any:
         """What another node has passed on is never passed on again."""
@@ -91,7 +88,7 @@ class Routing:
         if self._cluster.may_move and (has_rows or arguments.get("kind") == "spool"):
             raise DefinitionError(f"the node {self._cluster.name} may move, and leave its disk behind; choose another")
         result = self._run_here(method, arguments)
-        return self._synced(result, None) if method in _CHANGING else result
+        return self._synced(result) if method in _CHANGING else result
 
     def ask(self, peer: Peer, method: str, arguments: dict[str, Any]) -> Pending:
         outcome: list[Any] = []
@@ -111,8 +108,8 @@ class Routing:
         peer.ask("passed_on", {"method": method, "arguments": arguments}, on_answer)
         return Pending(lambda: bool(outcome), result)
 
-    def _synced(self, result: Any, peers: list[Peer] | None) -> Any:
-        return then(result, lambda value: then(self._cluster.sync(peers), lambda _: value))
+    def _synced(self, result: Any) -> Any:
+        return then(result, lambda value: then(self._cluster.sync(), lambda _: value))
 
     def _reason_to_wait(self, session: Session, hello: dict[str, Any], node: str | None, actor: str) -> str | None:
         cluster = self._cluster
@@ -120,11 +117,17 @@ class Routing:
             # Retention would not wait for a table that it does not know.
             if "base" in hello and hello["base"] not in self._catalogue.table_identities():
                 return f"the node {cluster.name} has yet to hear of {session.who} from its own node"
+            # Its identity may yet give way to an earlier copy's, which a live reader would take for a drop.
+            if actor.startswith("table/") and not cluster.records.membership.manifests:
+                for root in sorted(
+                    self._catalogue.roots_of(actor.removeprefix("table/")) & self._catalogue.placed.keys()
+                ):
+                    return self._reason_to_wait(session, {}, self._catalogue.placed[root], root)
             return None
         worker = self._directory.tree.by_name.get(session.who)
-        if isinstance(worker, Worker) and self._directory.latest.get(worker) in cluster.outdated:
+        if isinstance(worker, Worker) and self._directory.latest.get(worker) in cluster.records.outdated:
             return f"{session.who} is restarting"
-        if (manifest := cluster.membership.manifests.get(node)) is None:
+        if (manifest := cluster.records.membership.manifests.get(node)) is None:
             return f"{actor} is on the node {node}, which has yet to answer at {cluster.peers[node].url}"
         if actor in manifest.actors or actor.partition("/")[2] in ALERT_TABLES or is_on_every_node(actor):
             return None
@@ -146,12 +149,12 @@ class Routing:
         if name in tree.by_name or (entry is not None and entry.node is None):
             return None, name
         # Whoever says that it has it comes before whoever should.
-        nodes = [cluster.membership.holder_of(name), entry and entry.node, self._catalogue.placed.get(name)]
+        nodes = [cluster.records.membership.holder_of(name), entry and entry.node, self._catalogue.placed.get(name)]
         return next((each for each in nodes if each in cluster.peers), None), name
 
     def actors_of(self, node: str) -> list[str]:
         """As it last said, or else as the project says."""
-        if (manifest := self._cluster.membership.manifests.get(node)) is not None:
+        if (manifest := self._cluster.records.membership.manifests.get(node)) is not None:
             return manifest.actors
         return [actor for actor, owner in self._catalogue.placed.items() if owner == node]
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from tickplant.tuples.errors import DefinitionError, suggest
 
 MAX_NODES = 32
 NOT_ACTORS = ("user", "role", "alerting")
+
+_SECRET = re.compile("password|token|secret", re.IGNORECASE)
 
 
 def check_node_block(name: str, settings: dict[str, Any]) -> None:
@@ -75,9 +78,10 @@ def movable_nodes(project: Project) -> list[str]:
 def digests_of(project: Project) -> dict[str, str]:
     """By definition, so that two nodes can say where their projects differ. Addresses and hosts' settings may."""
     parts: dict[str, Any] = {"nodes": sorted(project.nodes), "default-node": project.default_node}
-    parts |= {actor: [node_of(project, each), each.settings] for actor, each in project.definitions.items()}
-    folder = json.dumps(str(project.folder.absolute()))[1:-1] + "/"
-    texts = {name: json.dumps(part, sort_keys=True, default=repr).replace(folder, "") for name, part in parts.items()}
+    parts |= {
+        actor: [node_of(project, each), _plain(each.settings, project)] for actor, each in project.definitions.items()
+    }
+    texts = {name: json.dumps(part, sort_keys=True, default=repr) for name, part in parts.items()}
     return {name: hashlib.sha256(text.encode()).hexdigest()[:12] for name, text in texts.items()}
 
 
@@ -96,6 +100,17 @@ def read_addresses(path: Path) -> dict[str, str]:
             case _:
                 raise FileError("a line is a node's name and its url, as in: b tcp://10.0.0.2:8011", path, number)
     return urls
+
+
+def _plain(value: Any, project: Project) -> Any:
+    """Without the project's folder, which differs by host; or its secrets, since the digests are stored."""
+    if isinstance(value, dict):
+        return {str(name): _plain(each, project) for name, each in value.items() if not _SECRET.search(str(name))}
+    if isinstance(value, list | tuple):
+        return [_plain(each, project) for each in value]
+    for part in [*sorted(project.problems.secrets), f"{project.folder.absolute()}/"] if isinstance(value, str) else ():
+        value = value.replace(part, "")
+    return value
 
 
 def _needs_its_disk(definition: Definition) -> bool:

@@ -89,6 +89,11 @@ class Link:
     def has_ended(self) -> bool:
         return self._conversation is None
 
+    @property
+    def refusal(self) -> str | None:
+        """Why a node broke off the last attempt, if it did."""
+        return self.trouble if self._was_cut else None
+
     def begin(self, conversation: Conversation, timeout: float | None) -> None:
         """A link can carry one conversation after another, which saves connecting for each."""
         self._conversation, self.timeout, self.is_open, self._waited_seconds = conversation, timeout, False, 0

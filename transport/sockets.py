@@ -1,7 +1,6 @@
 """ZeroMQ sockets, set up so that they neither drop a message nor deliver a stale one."""
 
 import os
-import re
 import struct
 import weakref
 from collections.abc import Callable
@@ -15,10 +14,11 @@ import zmq
 import zmq.backend
 from zmq.utils import z85
 
+from tickplant.project.node import parse_node_url
 from tickplant.transport.frames import MAX_FRAME_BYTES, Body
 from tickplant.transport.keys import KeyPair
 from tickplant.transport.reactor import Reactor
-from tickplant.tuples.errors import DefinitionError, UnavailableError
+from tickplant.tuples.errors import UnavailableError
 
 DEFAULT_URL = "tcp://127.0.0.1:8011"
 # One socket's share of a turn, so that a flood cannot starve timers and other sockets.
@@ -34,7 +34,6 @@ _EVENT = struct.Struct("=HI")
 _HANDSHAKE_FAILED = (
     zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
 )
-_URL = re.compile(r"(?:tcp://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):([0-9]{1,5})/?")
 
 # pyzmq's wrappers around these cost as much as the calls themselves.
 _send: Any = zmq.backend.Socket.send
@@ -54,10 +53,7 @@ class Loss(Enum):
 
 
 def parse_url(url: str) -> str:
-    parts = _URL.fullmatch(url.strip())
-    if parts is None or not 0 < int(parts[2]) < 65536:
-        raise DefinitionError(f"{url!r} is not a node's address; one looks like {DEFAULT_URL}")
-    return f"tcp://{parts[1]}:{parts[2]}"
+    return parse_node_url(url).url
 
 
 @cache

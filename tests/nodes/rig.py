@@ -11,6 +11,10 @@ import psutil
 import tickplant
 from tests.helpers import COMMAND, ROOT, wait_for
 
+# So that a project may name the tests' own actors.
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
+_taken = set()
+
 
 def free_url(host):
     # Below the range from which the system picks actors' ports, so that it stays free while its node is down.
@@ -20,9 +24,6 @@ def free_url(host):
                 _taken.add(url)
                 return url
     raise AssertionError(f"no port is free on {host}")
-
-
-_taken = set()
 
 
 class Nodes(ExitStack):
@@ -44,7 +45,9 @@ class Nodes(ExitStack):
         command = [*COMMAND, "run", project or self.project, "--node", name, "--data", self.folder / data]
         command += [*([] if "--http-port" in options else ["--no-http"]), *options]
         with (self.folder / f"{data}.log").open("a") as log:
-            process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=log, text=True, cwd=ROOT)
+            process = subprocess.Popen(
+                list(map(str, command)), stdout=subprocess.PIPE, stderr=log, text=True, cwd=ROOT, env=ENVIRONMENT
+            )
         self.enter_context(process)
         self.callback(process.kill)
         self.processes[data] = process
@@ -88,10 +91,10 @@ def rows(plant, sql, **options):
 
 
 def wait_until(live, condition):
-    """Returns the first change after which the condition holds of that change and the result."""
+    """It is given whether the live result is stale, and its rows."""
 
-    def next_if_so():
-        change = live.next(timeout=0.1)
-        return change is not None and condition(change, live.to_dicts()) and [change]
+    def is_so():
+        live.next(timeout=0.05)
+        return condition(live.stale, live.to_dicts())
 
-    return wait_for(next_if_so, 60)[0]
+    wait_for(is_so, 60)

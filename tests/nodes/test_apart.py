@@ -1,0 +1,72 @@
+"""Nodes that start at different times, lose each other, or disagree."""
+
+import pytest
+
+import tickplant
+from tests.helpers import status_of, wait_for, wait_for_state
+from tests.nodes.rig import Nodes, rows, wait_until
+
+CONF = """
+streams.Bulk { fields = ["text string"], retain-bytes = 64KiB }
+tables.Total { node = b, query = "SELECT count() AS n FROM Bulk" }
+tables.Own { node = b, fields = ["n long"] }
+"""
+
+
+def test_each_serves_what_it_has_and_catches_up(tmp_path):
+    with Nodes(tmp_path, "ab", CONF) as nodes:
+        a = nodes.start("a")
+        assert [status_of(a, each)["state"] for each in ("node/b", "table/Total")] == ["unreachable"] * 2
+        for _ in range(100):
+            a.publish("Bulk", [("x" * 2000,)])
+        hasty = tickplant.connect(a.url, timeout=0.5)
+        with hasty, pytest.raises(tickplant.UnavailableError, match="table/Total is on the node b"):
+            hasty.query("SELECT * FROM Total")
+
+        # Retention has waited for a table whose node it had never heard from.
+        b = nodes.start("b")
+        assert rows(b, "SELECT * FROM Total") == [(100,)]
+        wait_for(lambda: len(a.read("Bulk")) < 100)
+        b.create_stream("Later", "n long")
+        b.create_table("Sum", query="SELECT sum(n) AS n FROM Later", node="b")
+        b.publish("Later", [(1,)])
+        assert rows(a, "SELECT * FROM Sum") == [(1,)]
+
+        nodes.kill("a")
+        nodes.kill("b")
+        b = nodes.start("b")
+        b.publish("Own", [(5,)])
+        assert rows(b, "SELECT * FROM Own") == [(5,)] and b.describe("Later")["fields"] == ["n long"]
+        assert status_of(b, "stream/Later")["state"] == "unreachable"
+        wait_for_state(b, "table/Sum", "running")
+
+        # A node that has lost its streams must not pass for the one that had them.
+        assert nodes.launch("a", data="empty").wait(60) == 1
+        assert "has kept Bulk, Later in another data folder" in nodes.log("empty")
+        a = nodes.start("a")
+        assert rows(a, "SELECT * FROM Total") == [(100,)]
+        with b.live("SELECT * FROM Sum") as live:
+            a.stop_actor("stream/Later")
+            wait_until(live, lambda stale, _: stale)
+            b.start_actor("stream/Later")
+            a.publish("Later", [(2,)])
+            wait_until(live, lambda stale, result: not stale and result == [{"n": 3}])
+
+        edit_one_node_at_a_time(nodes, a, b)
+
+
+def edit_one_node_at_a_time(nodes, a, b):
+    nodes.write(CONF.replace("Bulk {", "Bulk { node = b,"))
+    for plant, refusal in ((a, "cannot move with it to b"), (b, "Bulk is on the node a")):
+        with pytest.raises(tickplant.DefinitionError, match=refusal):
+            plant.reload()
+    nodes.write(CONF.replace("count()", "count() + 1"))
+    with pytest.raises(tickplant.DefinitionError, match="Total alone holds rows that retention has removed"):
+        b.reload()
+
+    nodes.write(CONF.replace("Total { node = b,", "Total {"))
+    assert b.reload()["stopped"] == ["table/Total"]
+    assert "the projects on a and b differ in table/Total" in status_of(a, "node/b")["error"]
+    wait_for(lambda: "the projects on b and a differ in table/Total" in nodes.log("b"))
+    assert a.reload()["started"] == ["table/Total"]
+    assert rows(b, "SELECT * FROM Total") == [(100,)] and status_of(a, "node/b")["error"] is None
