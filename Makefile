@@ -8,13 +8,17 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-
 # Tests start hundreds of interpreters, each of which would otherwise compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench fuzz chaos soak clean
+.PHONY: demo test cluster-test lint bench fuzz chaos soak clean
 
 demo: .venv/has-base
 	$(BIN)/tickplant demo $(ARGS)
 
 test: .venv/has-test
 	$(BIN)/pytest -n 3 $(ARGS)
+
+# Needs root, and Nomad on PATH or as NOMAD=. See docs/nomad.md.
+cluster-test: .venv/has-test
+	TICKPLANT_CLUSTER_TEST=1 $(BIN)/pytest -s tests/hosts/test_nomad.py $(ARGS)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

@@ -84,7 +84,8 @@ class Moment:
             stored = json.loads(self.catalogue)
             if stored["format"] != FORMAT_VERSION:
                 raise too_new(path, f"format version {stored['format']}")
-            return [self._folder / "streams" / f"{each['name'][:40]}-{each['identity']}" for each in stored["streams"]]
+            own = [each for each in stored["streams"] if "node" not in each]
+            return [self._folder / "streams" / f"{each['name'][:40]}-{each['identity']}" for each in own]
         except (ValueError, TypeError, KeyError):
             raise damage(f"{path} is damaged") from None
 

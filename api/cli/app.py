@@ -14,6 +14,7 @@ from tickplant.cli import (
     control,
     credentials,
     demo,
+    deploy,
     feeds,
     fsck,
     fx,
@@ -50,6 +51,7 @@ _COMMANDS += [control.log_level, credentials.password, credentials.token]
 _COMMANDS += [backup.backup, backup.restore]
 for command in _COMMANDS:
     app.command()(command)
+app.add_typer(deploy.app, name="deploy")
 app.add_typer(fx.app, name="fx")
 app.add_typer(keys.app, name="keys")
 
