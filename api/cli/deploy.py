@@ -35,7 +35,7 @@ def nomad(
     """Write a Nomad job for each of a project's nodes, and print the files' names. It does not contact Nomad."""
     from tickplant.node.nomad import Site, nomad_jobs
 
-    pins = {}
+    pins: dict[str, str] = {}
     for each in pin or ():
         node, _, client = (part.strip() for part in each.partition("="))
         if not client or pins.setdefault(node, client) != client:
