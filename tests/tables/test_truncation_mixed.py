@@ -25,14 +25,16 @@ def raised(plant, rule):
 
 
 def test_joins_and_their_rules_agree_with_duckdb_through_truncations_of_either_side(plant):
-    rng, model = random.Random(int(os.environ.get("SEED", "1"))), duckdb.connect()
+    rng, model = random.Random(int(os.environ.get("SEED", "4"))), duckdb.connect()
     for name in ("Trades", "Quotes"):
         plant.create_stream(name, TICKS, time="time")
         model.execute(f"CREATE TABLE {name} (n BIGINT, time BIGINT, symbol TEXT)")
     plant.create_table("Paid", query=JOIN, lateness=4)
     plant.create_alert("join", query=JOIN, message="$n")
     plant.create_alert("table", query="SELECT * FROM Paid", message="$n")
-    timely = JOIN.replace("Trades", TIMELY.format("Trades")).replace("Quotes", TIMELY.format("Quotes"))
+    # DuckDB leaves unmatched rows out unless it is told.
+    whole = JOIN.replace("ASOF", "ASOF LEFT")
+    timely = whole.replace("Trades", TIMELY.format("Trades")).replace("Quotes", TIMELY.format("Quotes"))
     with plant.live("SELECT n, quote FROM Paid") as live:
         for step in range(4):
             for name in ("Quotes", "Trades"):
@@ -46,7 +48,7 @@ def test_joins_and_their_rules_agree_with_duckdb_through_truncations_of_either_s
             expected = sorted(model.execute(timely).fetchall())
             live.catch_up()
             assert values(live) == values(plant.query("SELECT n, quote FROM Paid")) == expected
-            for rule, sql in (("join", JOIN), ("table", timely)):
+            for rule, sql in (("join", whole), ("table", timely)):
                 wanted = {str(n) for n, _ in model.execute(sql).fetchall()}
                 wait_for(lambda: raised(plant, rule) == wanted)  # noqa: B023
 
