@@ -1,9 +1,14 @@
 """Runs each benchmark beside its peers, checks every side's answers, and keeps the rows in build/bench.json."""
 
 import argparse
+import io
+import multiprocessing
 import sys
 import time
 import traceback
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
 
@@ -29,6 +34,9 @@ BENCHMARKS = [
     "spool",
     "long-run",
 ]
+_BRIEF_SHARE = 0.01
+# About half of a brief run. Replication weighs, and replay pins, all of their process's children.
+_RUN_ASIDE = {"page", "replication", "replay", "spool", "long-run"}
 
 
 def run(name: str, rounds: int, share: float) -> results.Run:
@@ -44,6 +52,32 @@ def run(name: str, rounds: int, share: float) -> results.Run:
     outcome.seconds = time.monotonic() - started
     print(f"  {'FAILED after' if outcome.failure else 'Took'} {outcome.seconds:.1f} s.\n", flush=True)
     return outcome
+
+
+def in_turn(names: list[str], rounds: int, share: float) -> Iterator[tuple[str, results.Run]]:
+    try:
+        for name in names:
+            if name not in BESIDE_DEEPHAVEN:
+                deephaven_peer.stop()
+            yield name, run(name, rounds, share)
+    finally:
+        deephaven_peer.stop()
+
+
+def briefly(names: list[str]) -> Iterator[tuple[str, results.Run]]:
+    """Two at a time, since the figures mean nothing."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as other:
+        aside = {name: other.submit(_run_silently, name) for name in names if name in _RUN_ASIDE}
+        yield from in_turn([name for name in names if name not in aside], 1, _BRIEF_SHARE)
+        for name, future in aside.items():
+            outcome, printed = future.result()
+            print(printed, end="", flush=True)
+            yield name, outcome
+
+
+def _run_silently(name: str) -> tuple[results.Run, str]:
+    with redirect_stdout(io.StringIO()) as printed:
+        return run(name, 1, _BRIEF_SHARE), printed.getvalue()
 
 
 def main() -> None:
@@ -62,16 +96,10 @@ def main() -> None:
 
         report.write(kept, BENCHMARKS, Path("build" if options.brief else "docs", "performance.svg"))
         return
-    failed = []
-    try:
-        for name in filter(lambda each: each in (options.only or BENCHMARKS), BENCHMARKS):
-            if name not in BESIDE_DEEPHAVEN:
-                deephaven_peer.stop()
-            outcome = run(name, *((1, 0.01) if options.brief else (options.rounds, 1.0)))
-            results.keep(kept, name, outcome)
-            failed += [name] if outcome.failure else []
-    finally:
-        deephaven_peer.stop()
+    names, failed = [each for each in BENCHMARKS if each in (options.only or BENCHMARKS)], []
+    for name, outcome in briefly(names) if options.brief else in_turn(names, options.rounds, 1.0):
+        results.keep(kept, name, outcome)
+        failed += [name] if outcome.failure else []
     if failed:
         sys.exit(f"These failed: {', '.join(failed)}. The others' rows are in {kept}.")
 

@@ -92,3 +92,5 @@ def measure(keys: int, size: int, parts: int, spread: float, symbols: list[str] 
 print(json.dumps(version("deephaven-server")), file=replies)
 for line in sys.stdin:
     print(json.dumps(measure(**json.loads(line))), file=replies)
+# The JVM's threads would keep it alive after the benchmark has gone.
+os._exit(0)
