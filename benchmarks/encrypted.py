@@ -62,7 +62,7 @@ def _measure(url: str, key_file: str, rounds: int, share: float) -> None:
     with tickplant.connect(url, key_file=key_file, token=_TOKEN) as spread, end_to_end.node() as whole:
         while any(row["state"] != "running" for row in spread.status()):
             time.sleep(0.01)
-        for size, (count, *_) in UPDATES.items():
+        for size, (count, *_) in UPDATES.items() if share == 1 else [(1000, UPDATES[1000])]:
             quotes = W.quotes(scaled(count, size, share))
             rates = [
                 (end_to_end.measure(spread, W, quotes, size, _HOSTS), end_to_end.measure(whole, W, quotes, size))
