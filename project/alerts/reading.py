@@ -48,7 +48,7 @@ def read_rule_files(paths: list[Path], project: Project) -> None:
         project.problems.warn(
             Place(database),
             "LiveView keeps its alert rules in this database, which is not read. Copy each <alert-rule> out of it "
-            "into a file alerts/alert-rule-N.xml, and then remove it; docs/alerts.md says how",
+            "into a file alerts/alert-rule-N.xml, and then remove it; docs/liveview.md says how",
         )
 
 
