@@ -10,8 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tickplant.node.fsck import DAMAGE, Checker
 from tickplant.node.moment import CATALOGUE, held_moment
-from tickplant.storage.files import lock_folder, make_folder, sync_data, sync_folder, too_new, write_whole
+from tickplant.storage.files import damage, lock_folder, make_folder, sync_data, sync_folder, too_new, write_whole
 from tickplant.tuples.errors import DamageError, NotFoundError, UnavailableError
 
 FORMAT_VERSION = 1
@@ -51,6 +52,10 @@ def back_up(data: Path, target: Path) -> Backup:
         _sync_all(work)
         # No node starts on streams that have no catalogue.
         write_whole(work / CATALOGUE, moment.catalogue)
+        for found in Checker(work).findings():
+            if found.severity == DAMAGE:
+                at = "" if found.byte is None else f" at byte {found.byte}"
+                raise damage(f"no backup was made: {data / found.file} {found.problem}{at}")
         paths = sorted(path for path in work.rglob("*") if path.is_file())
         backup = Backup(moment.time, {str(path.relative_to(work)): _fingerprint(path) for path in paths})
         write_whole(work / _MANIFEST, json.dumps({"format": FORMAT_VERSION, **backup._asdict()}, indent=1).encode())

@@ -1,17 +1,14 @@
 """A data folder as it was at one moment, held open while its node runs on. The node need not know."""
 
-import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from time import sleep, time_ns
 
-from tickplant.node.catalogue import FORMAT_VERSION
-from tickplant.storage import framed
+from tickplant.node.catalogue import Catalogue
 from tickplant.storage.copying import HeldFile, HeldLog
-from tickplant.storage.files import damage, too_new
-from tickplant.storage.reaches import read_reaches
+from tickplant.storage.files import damage
 from tickplant.tuples.errors import DamageError, UnavailableError
 
 CATALOGUE = "catalogue.json"
@@ -30,8 +27,9 @@ class Moment:
     def __init__(self, folder: Path, stack: ExitStack) -> None:
         self._folder = folder
         self.catalogue = (folder / CATALOGUE).read_bytes()
+        listed = Catalogue(folder, only_read=True)
         # The logs' starts come before the bases, which then cover all that retention has removed.
-        self._logs = [HeldLog(each, stack) for each in self._stream_folders()]
+        self._logs = [HeldLog(listed.stream_path(each), stack) for each in listed.own().streams.values()]
         # A reach is written before its base, and so is taken after it.
         self._files = [HeldFile(path, stack) for pattern in _BESIDE_A_LOG for path in self._beside_logs(pattern)]
         self._files += [HeldFile(path, stack) for each in _ELSEWHERE for path in folder.glob(each) if path.is_file()]
@@ -51,11 +49,7 @@ class Moment:
     def copy_to(self, target: Path) -> None:
         """All but the catalogue."""
         for held in self._files:
-            held.copy_to(copy := target / held.path.relative_to(self._folder))
-            if copy.suffix == ".base":
-                with self._naming_originals(target):
-                    for _ in framed.read_frames(copy, framed.SNAPSHOT):
-                        pass
+            held.copy_to(target / held.path.relative_to(self._folder))
         for path, database in self._databases.items():
             (copy := target / path.relative_to(self._folder)).parent.mkdir(parents=True, exist_ok=True)
             with _reporting(path), closing(sqlite3.connect(copy)) as other:
@@ -63,31 +57,10 @@ class Moment:
             # Its journal grows for as long as it is being read.
             database.close()
         for log in self._logs:
-            with self._naming_originals(target):
-                log.copy_to(copy := target / log.folder.relative_to(self._folder), self.time)
-                read_reaches(copy)
-
-    @contextmanager
-    def _naming_originals(self, target: Path) -> Iterator[None]:
-        try:
-            yield
-        except DamageError as error:
-            raise DamageError(str(error).replace(str(target), str(self._folder))) from None
+            log.copy_to(target / log.folder.relative_to(self._folder), self.time)
 
     def _beside_logs(self, pattern: str) -> list[Path]:
         return [path for log in self._logs for path in log.folder.glob(pattern)]
-
-    def _stream_folders(self) -> list[Path]:
-        """Others in there belong to streams that are half made, or dropped."""
-        path = self._folder / CATALOGUE
-        try:
-            stored = json.loads(self.catalogue)
-            if stored["format"] != FORMAT_VERSION:
-                raise too_new(path, f"format version {stored['format']}")
-            own = [each for each in stored["streams"] if "node" not in each]
-            return [self._folder / "streams" / f"{each['name'][:40]}-{each['identity']}" for each in own]
-        except (ValueError, TypeError, KeyError):
-            raise damage(f"{path} is damaged") from None
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """Copying a stream's log while its process appends to it, rolls it and trims it."""
 
 import os
-from contextlib import ExitStack
+import shutil
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from tickplant.storage.files import damage
-from tickplant.storage.segment import BadRecordError, Segment, segment_path
+from tickplant.storage.segment import FIRST_RECORD, BadRecordError, Segment, segment_path
 
 _CHUNK_BYTES = 4 << 20
 
@@ -59,36 +60,31 @@ class HeldLog:
             self._segments[number].measure()
 
     def copy_to(self, target: Path, until_ns: int) -> None:
-        """Every record is checked. The copy ends before the first that is unfinished, or was committed later."""
+        """The copy ends before the first record that is unfinished, or was committed later."""
         target.mkdir(parents=True, exist_ok=True)
         segment_path(target, min(self._segments)).with_suffix(".first").touch()
-        previous = None
         for number, held in self._segments.items():
             held.copy_to(path := segment_path(target, number))
             try:
-                end = self._sound_end(segment := Segment(path), until_ns)
+                end = held.size if number < self._least_end[0] else self._end_of(Segment(path), until_ns)
             except BadRecordError as bad:
                 raise BadRecordError(held.path, bad.offset) from None
-            if previous is not None:
-                if previous[1] != segment.opening.first_row:
-                    raise BadRecordError(self._segments[number - 1].path, previous[0].size)
-                previous[0].save_index()
-            if end[0] < segment.size:
-                os.truncate(path, end[0])
+            if end < held.size or number + 1 not in self._segments:
+                os.truncate(path, end)
                 return
-            previous = segment, end[1]
+            with suppress(FileNotFoundError):  # It is only a cache.
+                shutil.copyfile(held.path.with_suffix(".index"), path.with_suffix(".index"))
 
-    def _sound_end(self, segment: Segment, until_ns: int) -> tuple[int, int]:
-        """The offset and the row."""
-        offset, row = 0, segment.opening.first_row
+    def _end_of(self, segment: Segment, until_ns: int) -> int:
+        end = FIRST_RECORD
         try:
             for header, record in segment.scan():
-                after = offset + len(record) if offset else segment.first_data
                 # If the clock was set back, records that were acknowledged long ago seem to lie in the future.
-                if offset and header.commit_time > until_ns and (segment.number, after) > self._least_end:
+                is_later = header.commit_time > until_ns and (segment.number, end + len(record)) > self._least_end
+                if is_later and end >= segment.first_data:
                     break
-                offset, row = after, row + header.rows
+                end += len(record)
         except BadRecordError as bad:
-            if not offset or segment.number + 1 in self._segments or segment.was_synced_past(bad.offset):
+            if end < segment.first_data or segment.number + 1 in self._segments or segment.was_synced_past(bad.offset):
                 raise
-        return offset, row
+        return end

@@ -14,6 +14,7 @@ import pytest
 
 import tickplant
 from tests.helpers import cli, wait_for
+from tests.nodes.rig import Nodes, rows
 from tests.replay import rig
 from tests.storage.logs import SCHEMA
 from tests.streams.streams import numbered, numbers
@@ -64,11 +65,9 @@ def load_on(url):
 
 def assert_whole(plant, least, replication):
     with plant.writer("Ticks", producer="feed") as writer:
-        rows = int(writer.cursor) * BATCH
-    assert rows >= least * BATCH
-    assert plant.query("SELECT * FROM Totals").to_dicts() == [
-        {"rows": rows, "total": sum(range(rows)), "last": rows - 1}
-    ]
+        count = int(writer.cursor) * BATCH
+    assert count >= least * BATCH
+    assert rows(plant, "SELECT * FROM Totals") == [(count, sum(range(count)), count - 1)]
     orders = numbers(plant.read("Orders"))
     assert orders == list(range(len(orders))) and len(orders) >= least
     # The stream has lost the first fills, so only the feed's own copy can give them.
@@ -76,7 +75,7 @@ def assert_whole(plant, least, replication):
     assert fills[0] > 0 and fills[-1] + 1 >= least
     assert rig.numbered(rig.everything(plant)) == [(n, n) for n in range(fills[-1] + 1)]
     # The writer takes the streams in turn, so one moment finds them within a round of each other.
-    assert fills[-1] - orders[-1] in (0, 1) and abs(rows // BATCH - len(orders)) <= 1
+    assert fills[-1] - orders[-1] in (0, 1) and abs(count // BATCH - len(orders)) <= 1
     wait_for(lambda: numbers(plant.read("Copy")) == orders)
     wait_for(lambda: [each["Message"] for each in plant.read("LVAlerts")] == list(map(str, orders)))
     assert [(row["name"], row["error"]) for row in plant.status() if row["error"] or row["restarts"]] == []
@@ -108,6 +107,22 @@ def test_backups_taken_under_load_restore_whole(tmp_path):
         assert list(data.glob("streams/Ticks-*/*.base")) and list(data.glob("streams/Ticks-*/*.reach"))
         with tickplant.start(data=data, port=port) as plant:
             assert_whole(plant, least, replication)
+
+
+def test_one_of_several_nodes_is_restored_under_the_tables_of_another(tmp_path):
+    conf = """streams.Ticks { fields = ["n long"] }
+              streams.Other { node = b, fields = ["n long"] }
+              tables.Total { node = b, query = "SELECT sum(n) AS n FROM Ticks" }"""
+    with Nodes(tmp_path, ["a", "b"], conf) as nodes:
+        a, b = nodes.start_all()
+        a.publish("Ticks", [(1,)])
+        back_up(tmp_path / "a", tmp_path / "backup")
+        a.publish("Ticks", [(10,)])
+        assert rows(b, "SELECT * FROM Total") == [(11,)]
+        nodes.kill("a")
+        restore(tmp_path / "backup", tmp_path / "restored")
+        nodes.start("a", data="restored").publish("Ticks", [(100,)])
+        assert rows(b, "SELECT * FROM Total") == [(101,)]
 
 
 def write(log, now, rows=1):
@@ -180,7 +195,7 @@ def flip(path, at):
 @pytest.mark.parametrize("which", [0, -1])
 def test_damage_is_not_backed_up(data, tmp_path, which):
     flip(path := sorted(data.glob("streams/*/*.log"))[which], 4000)
-    with pytest.raises(tickplant.Error, match=f"{path} is damaged at byte"):
+    with pytest.raises(tickplant.Error, match=f"{path} .* at byte"):
         back_up(data, tmp_path / "backup")
     path.unlink()
     with pytest.raises(tickplant.Error, match=f"{path} is missing"):
