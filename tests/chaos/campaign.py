@@ -64,7 +64,7 @@ def _has_begun(history):
 def _tend(sites, history):
     for site in sites:
         if (code := site.node.poll()) is not None:
-            history.note("ended", site=site.name, actor="node", pid=site.node.pid, error=f"exit code {code}")
+            history.note("ended", site=site.name, actor="node", pid=site.node.pid, error=f"exit code {code}", lived=0)
             site.stop()
             site.start()
 

@@ -16,7 +16,7 @@ _NUMBERED = {"Quotes": rows.quote, "Ticks": rows.tick}
 def check(history):
     found = [("surprise", f"{each['client']}: {each['error']}") for each in history.of("surprise")]
     found += [("stuck", each["what"]) for each in history.of("stuck")]
-    found += [*_cursors(history), *_restarts(history)]
+    found += [*_cursors(history), *_definitions(history), *_restarts(history)]
     if history.of("stream", site="a", stream="Quotes"):
         checks = [_trades, _numbered, _followers, _results]
         if history.of("stream", site="b"):
@@ -66,6 +66,12 @@ def _cursors(history):
     for each in history.of("resumed"):
         if each["cursor"] < each["acknowledged"]:
             yield "acknowledged row lost", f"{each['writer']} had {each['acknowledged']}, and then {each['cursor']}"
+
+
+def _definitions(history):
+    for each in history.of("definitions"):
+        if max(each["found"], default=0) < each["created"] or any(n <= each["dropped"] for n in each["found"]):
+            yield "definition undone", str(each)
 
 
 def _trades(history):
@@ -132,8 +138,8 @@ def _restarts(history):
         recent = [fault for fault in faults if fault["began"] <= each["at"] <= fault["at"] + 60]
         kind, error = each["actor"].partition("/")[0], each["error"] or ""
         gives_up = kind in ("adapter", "actor", "alert", "feed", "replication") and error.startswith("cannot ")
-        # Its stream has fsync off, and lost rows that its checkpoint has.
-        rebuilds = each["actor"] == "table/LooseTotal" and error.startswith("rebuilding")
+        # It began from a checkpoint that retention has passed, or its stream has fsync off and lost rows.
+        rebuilds = error.startswith("rebuilding") and (each["lived"] < 10 or each["actor"] == "table/LooseTotal")
         if not (each["pid"] in hit or (recent and (gives_up or rebuilds))):
             yield "unrelated restart", f"{each['actor']} of {each['site']} at {each['at']:.1f} s: {error}"
     for each in history.of("failed"):

@@ -33,7 +33,7 @@ class Site:
         self.node, self._plant, self._lock, self._looking = None, None, threading.Lock(), threading.Lock()
         # By name, the last status that the present node gave.
         self.actors = {}
-        self._running = {}
+        self._running, self._since = {}, {}
 
     def start(self):
         with self.log.open("a") as log, self._lock:
@@ -93,9 +93,12 @@ class Site:
             if node is None or node is not self.node:
                 return False
             for name, row in actors.items():
-                is_idle_query = row["kind"] == "query" and row["state"] == "stopped"
-                if (last := self._running.get(name)) and last != row["pid"] and not is_idle_query:
-                    self._history.note("ended", site=self.name, actor=name, pid=last, error=row["error"])
+                is_passing = name.startswith(("query/", "table/Made")) and row["state"] == "stopped"
+                if (last := self._running.get(name)) and last != row["pid"] and not is_passing:
+                    lived = self._history.now - self._since[name]
+                    self._history.note("ended", site=self.name, actor=name, pid=last, error=row["error"], lived=lived)
+                if last != row["pid"]:
+                    self._since[name] = self._history.now
                 self._running[name] = row["pid"]
             self.actors = actors
         return True

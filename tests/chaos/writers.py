@@ -9,6 +9,7 @@ import httpx
 import tickplant
 from tests.chaos import rows
 from tests.chaos.clients import Client
+from tests.chaos.definer import Definer
 from tests.gateway.clients import client_of
 
 
@@ -141,5 +142,5 @@ def writers(site, history, seed, is_whole):
     found += [Named("quoter", *common, "Quotes", rows.quote)]
     if is_whole:
         found += [Named("ticker", *common, "Ticks", rows.tick), Loose("loose", *common)]
-        found += [Poster("poster", *common), Lines("file", *common)]
+        found += [Poster("poster", *common), Lines("file", *common), Definer("definer", *common)]
     return found

@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -49,17 +50,23 @@ static void require(int holds, const char *what) {
     abort();
 }
 
+static void lift_limit(void) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 /* The shim's own files must open even while the process is kept short of descriptors. */
 static int open_own(const char *path, int flags) {
     int fd;
     while ((fd = syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600)) < 0 && errno == EMFILE) {
-        struct rlimit low, high;
+        struct rlimit low;
         getrlimit(RLIMIT_NOFILE, &low);
-        high.rlim_cur = high.rlim_max = low.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &high);
+        lift_limit();
         fd = syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600);
         setrlimit(RLIMIT_NOFILE, &low);
-        if (control->starved_pid != getpid()) setrlimit(RLIMIT_NOFILE, &high);
+        if (control->starved_pid != getpid()) lift_limit();
         if (fd >= 0) break;
     }
     return fd;
@@ -79,6 +86,9 @@ static int open_shadow(int64_t inode, const char *suffix, int flags) {
 
 __attribute__((constructor)) static void attach(void) {
     char path[PATH_MAX];
+    /* A shortage of descriptors is one process's, and its children must not inherit it for good. */
+    lift_limit();
+    pthread_atfork(NULL, NULL, lift_limit);
     require((disk = getenv("CHAOS_DISK")) && (shadow = getenv("CHAOS_SHADOW")), "find its folders");
     snprintf(path, sizeof path, "%s/control", shadow);
     int fd = open_own(path, O_RDWR);
