@@ -220,6 +220,10 @@ class Launcher:
             if report == "forked":
                 self._processes[number].pid = detail
                 self._unanswered -= 1
+            elif report == "refused":
+                self._processes[number].error = f"could not be given a process: {detail}"
+                self._unanswered -= 1
+                self._finish(number, None)
             else:
                 self._finish(number, detail)
         self._send_launches()

@@ -2,6 +2,7 @@
 milliseconds, and lets actors share the imported pages. It never starts a thread or opens a ZeroMQ socket."""
 
 import ctypes
+import errno
 import gc
 import importlib
 import os
@@ -16,6 +17,7 @@ from tickplant.supervision.child import run_child
 from tickplant.supervision.control import LAUNCH_NUMBER, Channel
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_DESCRIPTORS = 4
 
 
 def serve(node: socket.socket, runtime_folder: str) -> None:
@@ -35,20 +37,23 @@ def serve(node: socket.socket, runtime_folder: str) -> None:
             continue
         request = b""
         with suppress(ConnectionError):
-            request, descriptors, _, _ = socket.recv_fds(node, LAUNCH_NUMBER.size, 4)
+            request, descriptors, _, _ = socket.recv_fds(node, LAUNCH_NUMBER.size, _DESCRIPTORS)
         if not request:
             # A node that was killed cannot tidy up after itself.
             shutil.rmtree(runtime_folder, ignore_errors=True)
             return
         [number] = LAUNCH_NUMBER.unpack(request)
-        if (pid := os.fork()) == 0:
+        if len(descriptors) < _DESCRIPTORS:  # The kernel drops those for which this process has no room.
+            reports.send("refused", number, os.strerror(errno.EMFILE))
+        elif (pid := os.fork()) == 0:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             for descriptor in (node.detach(), ended, wake):
                 os.close(descriptor)
             run_child(*descriptors)
-        launches[pid] = number
-        reports.send("forked", number, pid)
+        else:
+            launches[pid] = number
+            reports.send("forked", number, pid)
         for descriptor in descriptors:
             os.close(descriptor)
 

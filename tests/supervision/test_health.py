@@ -146,9 +146,11 @@ def test_supervision_outlasts_the_process_that_forks_actors(plant, signal_):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
-def test_a_node_that_is_out_of_descriptors_fails_the_actor_and_lives(plant):
+@pytest.mark.parametrize("is_forker", [False, True])
+def test_a_node_that_is_out_of_descriptors_fails_the_actor_and_lives(plant, is_forker):
     group = plant.supervise("group", max_restarts=2)
-    node = psutil.Process(plant.pid)
+    node = psutil.Process(plant.spawn(Probe, "elder").proxy().pid().get()).parent() if is_forker else None
+    node = node or psutil.Process(plant.pid)
     limits = node.rlimit(resource.RLIMIT_NOFILE)
     # Fewer than it has open, but not fewer than it polls, which poll() would refuse.
     node.rlimit(resource.RLIMIT_NOFILE, (8, limits[1]))
