@@ -85,11 +85,11 @@ class Faults:
         return {"target": name, "pids": [pid, successor]}
 
     def stop(self, site):
-        """For long enough, at times, that the node replaces it."""
+        """For long enough, at times, that the node replaces it, or that links give up on it."""
         name, pid = self._victim(site, "forker", "node", "node")
         if not site.signal(pid, signal.SIGSTOP):
             return None
-        self._after(self._random.choice([0.2, 0.5, 1, 3.5]), lambda: site.signal(pid, signal.SIGCONT))
+        self._after(self._random.choices([0.2, 1, 3.5, 12], [6, 6, 3, 1])[0], lambda: site.signal(pid, signal.SIGCONT))
         return {"target": name, "pids": [pid]}
 
     def lose_an_acknowledgement(self, site):

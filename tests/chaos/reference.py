@@ -20,8 +20,8 @@ def _trades(totals, row):
 
 
 def _ticks(totals, row):
-    count, total, _ = totals.get(row["symbol"], (0, 0, None))
-    return totals | {row["symbol"]: (count + 1, total + row["n"], row["n"])}
+    count, total = totals.get(row["symbol"], (0, 0))
+    return totals | {row["symbol"]: (count + 1, total + row["n"])}
 
 
 def states(stream, rows):
@@ -39,6 +39,11 @@ def _worth(trades, quotes):
     return [(name, count, best[name] and size * best[name]) for name, (count, size) in trades.items() if name in best]
 
 
+def _tick_bids(ticks, quotes):
+    best = _best(quotes)
+    return [(name, count, best[name]) for name, (count, _) in ticks.items() if name in best]
+
+
 def _leaders(quotes):
     best = _best(quotes)
     return [key for key, row in quotes.items() if row["bid"] is not None and row["bid"] == best[row["symbol"]]]
@@ -50,8 +55,9 @@ QUERIES = {
     "SELECT * FROM Best": (["Quotes"], lambda quotes: _best(quotes).items()),
     "SELECT * FROM Worth": (["Trades", "Quotes"], _worth),
     "SELECT symbol, venue FROM Quotes q JOIN Best b USING (symbol) WHERE q.bid = b.bid": (["Quotes"], _leaders),
-    "SELECT symbol, n FROM LastTick": (["Ticks"], lambda ticks: [(name, each[2]) for name, each in ticks.items()]),
-    "SELECT * FROM TickTotals": (["Ticks"], lambda ticks: [(name, *each[:2]) for name, each in ticks.items()]),
+    "SELECT symbol, n FROM LastTick": (["Ticks"], lambda ticks: [(name, each[1]) for name, each in ticks.items()]),
+    "SELECT * FROM TickTotals": (["Ticks"], lambda ticks: [(name, *each) for name, each in ticks.items()]),
+    "SELECT * FROM TickBids": (["Ticks", "Quotes"], _tick_bids),
     "SELECT * FROM Volume": (["Trades"], lambda trades: [(name, *each) for name, each in trades.items()]),
 }
 
