@@ -5,7 +5,6 @@ A finding is left in build/fuzz/TARGET/, and `--replay FILE` runs it again. The 
 
 import argparse
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -19,7 +18,6 @@ from tests.fuzz.targets import TARGETS
 from tests.helpers import ROOT
 
 FOLDER = ROOT / "build/fuzz"
-_FINDINGS = ("raised-*", "crash-*", "timeout-*", "oom-*")
 
 
 def build():
@@ -31,31 +29,18 @@ def build():
     subprocess.run(command, cwd=ROOT, env=environment, check=True)
 
 
-def sanitized(*arguments, **options):
+def sanitized(*arguments):
+    # libFuzzer looks for our mutator as it is loaded, and would otherwise silently use its own.
+    preloaded = [Path(atheris.path(), "asan_with_fuzzer.so"), *Path(atheris.__file__).parent.glob("custom_mutator*.so")]
     environment = os.environ | {
-        "LD_PRELOAD": str(Path(atheris.path(), "asan_with_fuzzer.so")),
+        "LD_PRELOAD": ":".join(map(str, preloaded)),
         # Python frees little at its exit, and its own allocator would hide an overrun of a small object.
-        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
+        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0:quarantine_size_mb=64",
         "PYTHONMALLOC": "malloc",
         "PYTHONPATH": str(FOLDER / "lib"),
     }
     with tempfile.TemporaryDirectory() as scratch:
-        return subprocess.run([sys.executable, *arguments], cwd=ROOT, env=environment | {"TMPDIR": scratch}, **options)
-
-
-def fuzz(name, seconds):
-    """Says whether it found nothing."""
-    (folder := FOLDER / name).mkdir(exist_ok=True)
-    for old in [path for pattern in _FINDINGS for path in folder.glob(pattern)]:
-        old.unlink()
-    with (folder / "log").open("w") as log:
-        ended = sanitized("-m", "tests.fuzz.guided", name, folder, str(seconds), stdout=log, stderr=log).returncode
-    text = (folder / "log").read_text(errors="replace")
-    [tried, edges] = [re.findall(pattern, text)[-1:] or ["?"] for pattern in (r"executed_units: (\d+)", r"cov: (\d+)")]
-    found = [path.name for pattern in _FINDINGS for path in sorted(folder.glob(pattern)) if not path.suffix]
-    outcome = f"see {' '.join(['log', *found])} in {folder}" if found or ended else "nothing found"
-    print(f"{name:8} {tried[0]:>9} inputs {edges[0]:>6} edges  {outcome}", flush=True)
-    return not (found or ended)
+        return subprocess.run([sys.executable, *arguments], cwd=ROOT, env=environment | {"TMPDIR": scratch})
 
 
 def main():
@@ -63,6 +48,7 @@ def main():
     parser.add_argument("targets", nargs="*", help=f"of: {' '.join(TARGETS)}")
     parser.add_argument("--seconds", type=int, default=60, help="for each target")
     parser.add_argument("--replay", type=Path, metavar="FILE", help="run one finding, without the sanitizer")
+    parser.add_argument("--as-built", action="store_true", help="use the last build, whatever has changed since")
     options = parser.parse_args()
     if unknown := set(options.targets) - set(TARGETS):
         parser.error(f"there is no target {unknown.pop()}")
@@ -70,8 +56,11 @@ def main():
         print(case := msgpack.unpackb(options.replay.read_bytes()))
         with tempfile.TemporaryDirectory() as scratch:
             return TARGETS[options.replay.parent.name].run(*case, Path(scratch, "log"))
-    build()
-    return sys.exit(sum(not fuzz(name, options.seconds) for name in options.targets or TARGETS))
+    if not options.as_built:
+        build()
+    return sys.exit(
+        sanitized("-m", "tests.fuzz.guided", FOLDER, str(options.seconds), *(options.targets or TARGETS)).returncode
+    )
 
 
 main()

@@ -1,11 +1,12 @@
-"""One target under libFuzzer: `python -m tests.fuzz.guided TARGET FOLDER SECONDS`. `make fuzz` runs this.
+"""Targets under libFuzzer: `python -m tests.fuzz.guided FOLDER SECONDS TARGET...`. `make fuzz` runs this.
 
-An exception is noted once for each place that raises it, and the run goes on. A bad access or a hang ends it.
+An exception is noted once for each place that raises it, and the run goes on. A bad access or a hang ends the run.
 """
 
 import logging
 import os
 import random
+import re
 import sys
 import tempfile
 import traceback
@@ -14,47 +15,72 @@ from pathlib import Path
 import atheris
 import msgpack
 
-with atheris.instrument_imports(include=["tickplant"], enable_loader_override=False):
+_GUIDING = "tuples storage query transport client.track actors.stream.sources actors.fix actors.fx"
+
+with atheris.instrument_imports(include=[f"tickplant.{each}" for each in _GUIDING.split()]):
     import tickplant.query.parser  # noqa: F401 - it is otherwise imported when first needed
     from tests.fuzz.mutating import mutated
     from tests.fuzz.targets import TARGETS
 
-_HANG_SECONDS = 20
-_MOST_BYTES = 16_384
+_OPTIONS = "-timeout=60 -max_len=16384 -rss_limit_mb=4096 -print_final_stats=1 -print_funcs=0"
+_FINDINGS = ("raised-*", "crash-*", "timeout-*", "oom-*")
 
 
-def main(name, folder, seconds):
-    target, corpus, places = TARGETS[name], Path(folder, "corpus"), set()
-    words, seeds = target.words(), list(target.seeds())
-    corpus.mkdir(parents=True, exist_ok=True)
+def fuzz(name, folder, seconds):
+    """It ends the process."""
+    target, corpus, places = TARGETS[name], folder / "corpus", set()
+    words, seeds, scratch = target.words(), list(target.seeds()), Path(tempfile.gettempdir(), name)
+    corpus.mkdir(exist_ok=True)
     for number, seed in enumerate(seeds):
         (corpus / f"seed-{number}").write_bytes(msgpack.packb(seed))
-    scratch = Path(tempfile.gettempdir(), name)
+
+    def case_of(data):
+        return msgpack.unpackb(data) if len(data) > 1 else seeds[0]
 
     def mutate(data, most_bytes, seed):
-        case = msgpack.unpackb(data) if len(data) > 1 else seeds[0]
-        case = mutated(case, random.Random(seed), words, lambda part: atheris.Mutate(part, len(part) + 16))
+        case = mutated(case_of(data), random.Random(seed), words, lambda part: atheris.Mutate(part, len(part) + 16))
         return packed if len(packed := msgpack.packb(case)) <= most_bytes else data
 
     def run(data):
         try:
-            target.run(*(msgpack.unpackb(data) if len(data) > 1 else seeds[0]), scratch)
+            target.run(*case_of(data), scratch)
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             if (place := (type(error), frames[-1].filename, frames[-1].lineno)) not in places:
                 places.add(place)
-                Path(folder, f"raised-{len(places)}").write_bytes(data)
-                Path(folder, f"raised-{len(places)}.txt").write_text(traceback.format_exc())
+                (folder / f"raised-{len(places)}").write_bytes(data)
+                (folder / f"raised-{len(places)}.txt").write_text(traceback.format_exc())
 
-    logging.disable(logging.WARNING)
-    os.fsync = os.fdatasync = lambda descriptor: None
-    options = (
-        f"max_total_time={seconds} timeout={_HANG_SECONDS} max_len={_MOST_BYTES} rss_limit_mb=4096 print_final_stats=1"
-    )
-    arguments = [name, str(corpus), f"-artifact_prefix={folder}/", *(f"-{each}" for each in options.split())]
+    arguments = [name, str(corpus), f"-artifact_prefix={folder}/", f"-max_total_time={seconds}", *_OPTIONS.split()]
     atheris.Setup(arguments, run, custom_mutator=mutate)
     atheris.Fuzz()
 
 
+def fuzz_in_child(name, folder, seconds):
+    """Says whether it found nothing. A fork spares each target the imports, which are slow under the sanitizer."""
+    folder.mkdir(exist_ok=True)
+    for old in [path for pattern in _FINDINGS for path in folder.glob(pattern)]:
+        old.unlink()
+    with (folder / "log").open("w") as log:
+        if not (child := os.fork()):
+            os.dup2(log.fileno(), sys.stderr.fileno())
+            fuzz(name, folder, seconds)
+            sys.exit()
+    _, status = os.waitpid(child, 0)
+    text = (folder / "log").read_text(errors="replace")
+    [tried], [edges] = (
+        re.findall(pattern, text)[-1:] or ["?"] for pattern in (r"executed_units: (\d+)", r"cov: (\d+)")
+    )
+    found = [path.name for pattern in _FINDINGS for path in sorted(folder.glob(pattern)) if not path.suffix]
+    outcome = f"see {' '.join(['log', *found])} in {folder}" if found or status else "nothing found"
+    print(f"{name:8} {tried:>9} inputs {edges:>6} edges  {outcome}", flush=True)
+    return not (found or status)
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    folder, seconds, *names = sys.argv[1:]
+    # The symbolizer, which the sanitizer starts, cannot load what this process needed.
+    os.environ.pop("LD_PRELOAD", None)
+    logging.disable(logging.WARNING)
+    os.fsync = os.fdatasync = lambda descriptor: None
+    sys.exit(sum(not fuzz_in_child(name, Path(folder, name), seconds) for name in names))
