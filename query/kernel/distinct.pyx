@@ -58,6 +58,7 @@ cdef class CountDistinct(Count):
                 push(owners, places.items[owner.cells.low[i]] - 1)
         return [self.counts.take(groups), slot_column(owners), *take_all([self.pairs.columns[1], self.occurrences], kept)]
 
+    @cython.boundscheck(True)
     cdef int load(self, Indices groups, list saved) except -1:
         cdef Column places = saved[1]
         cdef Indices slots, owners = new_indices(places.size)

@@ -88,6 +88,7 @@ cdef class Grouping(Operator):
         keys = [rows.column(i) for i in self.store.key]
         return [keys] + [(<Accumulator>accumulator).save(rows.slots) for accumulator in self.accumulators]
 
+    @cython.boundscheck(True)
     def load(self, list saved not None):
         check_saved(saved[0], self.store.index.stored.columns, (<Column?>saved[0][0]).size)
         cdef Indices groups = self.store.locate(saved[0]), nothing = new_indices(0)
