@@ -21,7 +21,6 @@ cdef enum:
     ALL_OMITTED = 2
 
 cpdef bytes encode(list columns, Py_ssize_t start=*, Py_ssize_t stop=*)
-cpdef list encode_pages(list columns)
 cpdef Py_ssize_t weigh(list columns, Py_ssize_t start=*, Py_ssize_t stop=*) except -1
 cdef Py_ssize_t batch_size(list columns) except -1
 

@@ -28,17 +28,6 @@ cpdef bytes encode(list columns, Py_ssize_t start=0, Py_ssize_t stop=-1):
     return b"".join(parts)
 
 
-cpdef list encode_pages(list columns):
-    """As many batches as it takes to keep each near the page size; none for no rows."""
-    cdef list pages = []
-    cdef Py_ssize_t start = 0, stop, size = batch_size(columns)
-    while start < size:
-        stop = page_end(columns, start)
-        pages.append(encode(columns, start, stop))
-        start = stop
-    return pages
-
-
 cpdef Py_ssize_t weigh(list columns, Py_ssize_t start=0, Py_ssize_t stop=-1) except -1:
     """No fewer than the bytes that these rows take when encoded, headers aside."""
     cdef Py_ssize_t row, weight = 0, size = batch_size(columns)

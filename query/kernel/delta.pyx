@@ -10,6 +10,7 @@ cdef Indices marks = new_indices(0)
 
 
 @cython.final
+@cython.no_gc
 @cython.freelist(16)
 cdef class Selection:
     """Some rows of some columns, each with the slot that stands for it in its store.
@@ -58,6 +59,7 @@ cpdef Selection selection_of(list columns):
 
 
 @cython.final
+@cython.no_gc
 @cython.freelist(8)
 cdef class Delta:
     """A slot is at most once on each side. On both, it is one key that was updated."""
