@@ -101,6 +101,8 @@ class Draft:
             if _is_new(spec, streams.get(spec.name)):
                 streams[spec.name] = entry
             return
+        # Another node may have named the system's streams before this one has.
+        self.provide(each.partition("/")[2] for each in spec.inputs)
         if spec.name in streams and getattr(spec, "stream", None) != spec.name:
             raise DefinitionError(f"{spec.name} is another stream's name; choose another")
         if isinstance(spec, TableSpec):

@@ -95,6 +95,9 @@ class Merging:
             if is_theirs and not are_same_streams(earlier.reads[name], draft.contents.streams_of(table.spec)):
                 # A stream was made anew meanwhile, so no base of the table serves.
                 draft.contents.tables[name] = Entry(table.spec, table.origin)
+            elif is_theirs and not is_later_word and getattr(mine.tables.get(name), "identity", None) == table.identity:
+                # The node has moved back, and the two folders may have counted different edits alike.
+                table.revision = max(table.revision, mine.tables[name].revision) + 1
         own_jobs = {name: job for name, job in mine.jobs.items() if job.created >= since}
         draft.contents.jobs = others.jobs | own_jobs | theirs.jobs
         return draft.contents

@@ -40,6 +40,7 @@ class Records:
         # Why the catalogue is behind what it has been told.
         self.trouble: str | None = None
         self._last: Manifest | None = None
+        self._must_merge = False
 
     @property
     def membership(self) -> Membership:
@@ -49,6 +50,10 @@ class Records:
     def follow(self, built: Build, discard: Sequence[str]) -> None:
         self._built, self._digests, self.trouble = built, digests_of(built.project), None
         self._may_lose_streams = f"node/{self._name}" in discard
+
+    def note_drop(self) -> None:
+        """It may have freed a name that another node has too."""
+        self._must_merge = True
 
     def own(self) -> Manifest:
         catalogue, membership, own = self._catalogue, self.membership, self._catalogue.own()
@@ -100,15 +105,16 @@ class Records:
         if teller in sent and teller in kept and sent[teller] != kept[teller] and sent[teller].may_follow(kept[teller]):
             new[teller] = sent[teller]
         earlier = mine if mine is not None and self.membership.has_yet_to_take_up(mine) else None
-        if not (new or earlier or self.trouble):
+        if not (new or earlier or self._must_merge):
             return
+        self._must_merge = True
         try:
             self._catalogue.become(self._catalogue, replace(self.membership, manifests=kept | new))
             if earlier is not None:
                 log.info("taking up what an earlier copy of this node had, as %s remembers it", teller)
                 self._merging.take_up(earlier, self._built)
             self._merging.merge(self._built)
-            self.trouble = None
+            self.trouble, self._must_merge = None, False
         except Error as error:
             self.trouble = f"it cannot follow a change on another node: {error}"
             if earlier is not None:

@@ -88,6 +88,8 @@ class Routing:
         if self._cluster.may_move and (has_rows or arguments.get("kind") == "spool"):
             raise DefinitionError(f"the node {self._cluster.name} may move, and leave its disk behind; choose another")
         result = self._run_here(method, arguments)
+        if method == "drop":
+            self._cluster.records.note_drop()
         return self._synced(result) if method in _CHANGING else result
 
     def ask(self, peer: Peer, method: str, arguments: dict[str, Any]) -> Pending:

@@ -76,6 +76,7 @@ def replicate(
     compatible_with_4_3: Annotated[
         bool, typer.Option("--compatible-with-4.3", "--compatible-with-4-3", hidden=True)
     ] = False,
+    node: Annotated[str | None, _text("NAME", "Which of several nodes runs it. Default: the default node.")] = None,
     replace: Annotated[bool, _flag("replace", "Change a replication of this name.")] = False,
     url: Url = None,
 ) -> None:

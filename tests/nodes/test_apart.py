@@ -31,10 +31,14 @@ def test_each_serves_what_it_has_and_catches_up(tmp_path):
         b.create_table("Sum", query="SELECT sum(n) AS n FROM Later", node="b")
         b.publish("Later", [(1,)])
         assert rows(a, "SELECT * FROM Sum") == [(1,)]
+        a.create_table("Raised", query="SELECT count() AS n FROM LVAlerts", node="b")
+        assert rows(a, "SELECT * FROM Raised") == [(0,)]
 
-        nodes.kill("a")
         nodes.kill("b")
+        a.create_stream("Twin", "of_a int")
+        nodes.kill("a")
         b = nodes.start("b")
+        b.create_stream("Twin", "of_b int", node="b")
         b.publish("Own", [(5,)])
         assert rows(b, "SELECT * FROM Own") == [(5,)] and b.describe("Later")["fields"] == ["n long"]
         assert status_of(b, "stream/Later")["state"] == "unreachable"
@@ -42,9 +46,12 @@ def test_each_serves_what_it_has_and_catches_up(tmp_path):
 
         # A node that has lost its streams must not pass for the one that had them.
         assert nodes.launch("a", data="empty").wait(60) == 1
-        assert "has kept Bulk, Later in another data folder" in nodes.log("empty")
+        assert "has kept Bulk, LVAlerts, Later in another data folder" in nodes.log("empty")
         a = nodes.start("a")
         assert rows(a, "SELECT * FROM Total") == [(100,)]
+        wait_for(lambda: "a and b each have stream/Twin" in status_of(a, "node/b")["error"])
+        a.drop("stream/Twin@b")
+        assert b.describe("Twin")["fields"] == ["of_a int"]
         with b.live("SELECT * FROM Sum") as live:
             a.stop_actor("stream/Later")
             wait_until(live, lambda stale, _: stale)
@@ -53,6 +60,13 @@ def test_each_serves_what_it_has_and_catches_up(tmp_path):
             wait_until(live, lambda stale, result: not stale and result == [{"n": 3}])
 
         edit_one_node_at_a_time(nodes, a, b)
+
+        nodes.kill("a")
+        nodes.write(CONF + 'streams.Later.fields = "n long"')
+        a = nodes.start("a", "--discard", "node/a", data="empty")
+        a.publish("Later", [(7,)])
+        wait_for(lambda: status_of(b, "node/a")["pid"] == nodes.processes["empty"].pid)
+        assert rows(a, "SELECT * FROM Sum") == [(7,)]
 
 
 def edit_one_node_at_a_time(nodes, a, b):
