@@ -123,6 +123,14 @@ class Node:
     def accept(self, session: Session, hello: dict[str, Any]) -> Handler | None:
         if session.target == NODE and session.conversation == "call":
             return Callee(session, self.on_call)
+        try:
+            return self._send_on(session, hello)
+        except NotFoundError as error:
+            if self._routing is None or not self._routing.hold_if_uninformed(session, error):
+                raise
+            return None
+
+    def _send_on(self, session: Session, hello: dict[str, Any]) -> Handler | None:
         if session.target in self._projects.coming:
             session.close(["retry", True])
             return None

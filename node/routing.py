@@ -62,10 +62,20 @@ class Routing:
             if node is not None:
                 session.close(["elsewhere", node, self._cluster.peers[node].url, actor])
             return node is not None
+        self._hold(session, reason)
+        return True
+
+    def hold_if_uninformed(self, session: Session, error: NotFoundError) -> bool:
+        """A new data folder may lack only what the others will tell it of, and no actor should fail for that."""
+        is_actor = "/" in session.who
+        if is_held := is_actor and bool(self._cluster.peers) and not self._cluster.records.membership.manifests:
+            self._hold(session, f"the node {self._cluster.name} has yet to hear from another, and {error}")
+        return is_held
+
+    def _hold(self, session: Session, reason: str) -> None:
         # A call would otherwise wait for as long as this node answers.
         session.send(["wait", "stopped" if session.conversation == "call" else "unreachable", reason])
         self._reactor.after(_ASK_AGAIN_SECONDS, lambda: session.close(["retry", True]))
-        return True
 
     def call(self, method: str, arguments: dict[str, Any]) -> Any:
         node, arguments = self._node_for(method, dict(arguments))

@@ -11,6 +11,7 @@ from tests.hosts.three_hosts import HOSTS
 
 
 @pytest.mark.skipif(why_unavailable() is not None, reason=str(why_unavailable()))
+@pytest.mark.timeout(400)
 def test_nothing_acknowledged_is_lost_or_repeated_and_live_results_converge(tmp_path):
     output = tmp_path / "output"
     with Network(HOSTS) as network, output.open("w") as file:

@@ -13,6 +13,7 @@ tables.Own { node = b, fields = ["n long"] }
 """
 
 
+@pytest.mark.timeout(400)
 def test_each_serves_what_it_has_and_catches_up(tmp_path):
     with Nodes(tmp_path, "ab", CONF) as nodes:
         a = nodes.start("a")
@@ -47,6 +48,7 @@ def test_each_serves_what_it_has_and_catches_up(tmp_path):
         # A node that has lost its streams must not pass for the one that had them.
         assert nodes.launch("a", data="empty").wait(60) == 1
         assert "has kept Bulk, LVAlerts, Later in another data folder" in nodes.log("empty")
+        assert "there is no table or stream" not in nodes.log("b")
         a = nodes.start("a")
         assert rows(a, "SELECT * FROM Total") == [(100,)]
         wait_for(lambda: "a and b each have stream/Twin" in status_of(a, "node/b")["error"])
