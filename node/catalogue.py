@@ -9,7 +9,7 @@ from tickplant.actors.stream.trimmer import base_path
 from tickplant.node.contents import Contents, Entry, Job, contents_of, listed
 from tickplant.node.manifests import Membership
 from tickplant.project.specs import DerivedSpec, StreamSpec, TableSpec
-from tickplant.storage.files import NO_ROOM, make_folder, unfinished, write_whole
+from tickplant.storage.files import NO_ROOM, make_folder, sync_folder, unfinished, write_whole
 from tickplant.storage.log import Log
 from tickplant.storage.reaches import reach_path
 from tickplant.tuples.errors import MALFORMED, DamageError, DiskFullError, Error
@@ -33,6 +33,7 @@ class Catalogue(Contents):
             self._load()
             if only_read:
                 return
+            sync_folder(folder)  # A node that was killed may have renamed it and no more.
         elif any(folder.glob("streams/*/*.log")):
             raise DamageError(f"{self._path} is missing, though {folder} holds streams; restore it from a copy")
         else:

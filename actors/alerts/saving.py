@@ -11,6 +11,7 @@ from tickplant.actors.alerts.ledger import Ledger
 from tickplant.query.changes import Piece, Place
 from tickplant.query.watching import Mark
 from tickplant.storage import framed
+from tickplant.storage.files import make_folder
 from tickplant.tuples.errors import DamageError, ReconnectError
 
 _LEAST_SECONDS_BETWEEN = 2.0
@@ -61,7 +62,7 @@ class StateFile:
         head = {"count": ledger.cursor.count, "epoch": ledger.cursor.epoch, "position": saved.position}
         head |= {"mark": saved.mark, "more": saved.more, "raised_frames": -(-len(ledger.raised) // _RAISED_PER_FRAME)}
         try:
-            self._path.parent.mkdir(exist_ok=True)
+            make_folder(self._path.parent)
             file = framed.FramedWriter(self._path, framed.SNAPSHOT)
             try:
                 for frames in ([head], self._raised_frames(), saved.pieces):

@@ -73,7 +73,9 @@ class Outbox:
 
     def recover(self) -> list[Delivery]:
         """Must come before the first `add`."""
-        sync_folder(self._private)  # A process that was killed may have left its commit unsynced.
+        # A process that was killed may have left its commit unsynced, or a file's move, whose arrival comes first.
+        for folder in [*filter(Path.is_dir, (self._public / band for band in (*BANDS, NOTICES))), self._private]:
+            sync_folder(folder)
         delivered, committed = self._deliver({}), self.state.next_numbers if self.state else {}
         for band in (*BANDS, NOTICES):
             # A state that was lost or restored must not lead to a file being overwritten.

@@ -196,7 +196,7 @@ class Faults:
     def _path(self, site, only_streams=False):
         streams = [name[7:] for name in site.actors if name.startswith("stream/") and "." not in name]
         paths = [f"streams/{name}-" for name in [*sorted(streams), "Trades", "Quotes"]]
-        more = ["", "/spool/", "/jobs/", ".base", ".checkpoint"] if "spool/out" in site.actors else [""]
+        more = ["", "/spool/", "/jobs/", ".base", ".checkpoint", "catalogue"] if "spool/out" in site.actors else [""]
         return self._random.choice(paths if only_streams else paths + more)
 
     def _trap(self, site, trap, path, countdown, error=0, seconds=_TRAP_SECONDS):
