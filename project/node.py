@@ -22,7 +22,8 @@ class NodeAddress(NamedTuple):
 def parse_node_url(url: object) -> NodeAddress:
     parts = _URL.fullmatch(url.strip()) if isinstance(url, str) else None
     if parts is None or not 0 < int(parts[2]) < 65536:
-        raise DefinitionError(f"{url!r} is not a node's address; one looks like tcp://127.0.0.1:8011")
+        whose = ", and not like its web page's" if str(url).startswith("http") else ""
+        raise DefinitionError(f"{url!r} is not a node's address; one looks like tcp://127.0.0.1:8011{whose}")
     return NodeAddress(f"tcp://{parts[1]}:{parts[2]}", parts[1].strip("[]"), int(parts[2]))
 
 

@@ -84,6 +84,8 @@ def _parse(sql: str, start: str) -> Any:
 def _describe(error: UnexpectedInput, sql: str, is_rule: bool) -> PlacedError:
     at = error.pos_in_stream or 0
     if not isinstance(error, UnexpectedToken):
+        if sql[at] == "?" and not is_rule:
+            return PlacedError("unexpected '?'; a parameter has a name, as in $symbol", at)
         return PlacedError("this quote is never closed" if sql[at] in "'\"`" else f"unexpected {sql[at]!r}", at)
     hint = next((f"; expected {words}" for name, words in _EXPECTED.items() if name in error.accepts), "")
     if error.token.value.startswith('"'):

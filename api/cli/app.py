@@ -1,6 +1,7 @@
 """The commands put together, and how a user's mistake ends one."""
 
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable
@@ -30,6 +31,7 @@ from tickplant.cli import (
     streams,
     tail,
 )
+from tickplant.cli.options import Url
 from tickplant.tuples.errors import Error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -50,7 +52,8 @@ _COMMANDS += [control.status, control.start, control.stop, control.restart, cont
 _COMMANDS += [control.log_level, credentials.password, credentials.token]
 _COMMANDS += [backup.backup, backup.restore]
 for command in _COMMANDS:
-    app.command()(command)
+    # The list of commands would otherwise cut a first sentence off at the line's end.
+    app.command(short_help=re.split(r"(?<=\.)\s", command.__doc__ or "")[0])(command)
 app.add_typer(deploy.app, name="deploy")
 app.add_typer(fx.app, name="fx")
 app.add_typer(keys.app, name="keys")
@@ -67,6 +70,7 @@ def _options(
     _: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
+    url: Url = None,
     key_file: Annotated[
         str | None, typer.Option(metavar="FILE", help="Your .key_secret file. Default: TICKPLANT_KEY_FILE.")
     ] = None,
@@ -79,7 +83,7 @@ def _options(
 ) -> None:
     """A market-data server: durable sequenced streams and live tables."""
     # Every command's `connect` looks there. A secret has no option, since `ps` would show it.
-    given = {"TICKPLANT_KEY_FILE": key_file, "TICKPLANT_USER": user}
+    given = {"TICKPLANT_URL": url, "TICKPLANT_KEY_FILE": key_file, "TICKPLANT_USER": user}
     os.environ.update({name: value for name, value in given.items() if value is not None})
 
 

@@ -25,7 +25,8 @@ def demo(
 ) -> None:
     """Run a simulated FX desk, and show it live, here and on a web page."""
     seconds = float("inf") if duration is None else duration
-    with start(_PROJECT, http_port=0) as plant:
+    # An adapter warns each time that it starts, which would be the first thing that a new user reads.
+    with start(_PROJECT, http_port=0, log_level="error") as plant:
         print(
             f"Simulated quotes, until Ctrl-C. In another terminal, try: {sys.argv[0]} status --url {plant.url}",
             file=sys.stderr,

@@ -29,7 +29,7 @@ def dates(
     holidays: Holidays = None,
     format_: OutputFormat = Format.TABLE,
 ) -> None:
-    """Print a symbol's spot date, its near date if it is a swap, and its value date."""
+    """Print a symbol's spot, near and value dates. Only a swap has a near date."""
     from tickplant.actors.fx.calendars import read_calendars
     from tickplant.actors.fx.dates import Schedule, trade_date_at
     from tickplant.actors.fx.symbols import parse_symbol
@@ -60,7 +60,7 @@ def engine(
     trade_date: TradeDate = None,
     holidays: Holidays = None,
 ) -> None:
-    """Run a simulated pricing engine for the FX adapter, until SIGTERM or Ctrl-C."""
+    """Run a simulated pricing engine for the FX adapter. SIGTERM or Ctrl-C stops it."""
     from tickplant.actors.fx.calendars import read_calendars
     from tickplant.actors.fx.engine import Engine
     from tickplant.transport.reactor import Reactor

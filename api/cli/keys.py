@@ -20,7 +20,7 @@ app = typer.Typer(no_args_is_help=True, help="Make and list the keys that encryp
 
 @app.command()
 def new(
-    name: Annotated[str, typer.Argument(metavar="[NAME]", help="A client's. Default: the plant's own.")] = PLANT,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A client's. Default: the plant's own.")] = PLANT,
     folder: Folder = Path("keys"),
 ) -> None:
     """Make a key pair, and print the path of its secret file."""

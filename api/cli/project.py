@@ -11,7 +11,7 @@ from tickplant.client.plant import connect
 from tickplant.project.problems import Level, counted
 from tickplant.tuples.errors import DefinitionError, UnavailableError
 
-Folder = Annotated[Path, typer.Argument(metavar="[PROJECT]", help="The project's folder.")]
+Folder = Annotated[Path, typer.Argument(metavar="PROJECT", help="The project's folder.")]
 
 _STARTER = '''\
 # After an edit, `tickplant check` finds mistakes, and `tickplant reload` applies it to the running node.
@@ -65,7 +65,7 @@ def check(project: Folder = Path()) -> None:
 
 
 def reload(discard: Discard = None, url: Url = None) -> None:
-    """Apply the edits to a running node's project, restarting only what they affect."""
+    """Apply the edits to a running node's project, restarting only what they affect. The node knows its folder."""
     with connect(url) as plant:
         report = plant.reload(discard=discard or ())
     done = [

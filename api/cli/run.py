@@ -10,7 +10,7 @@ from tickplant.cli.options import Discard
 
 def run(
     project: Annotated[
-        Path | None, typer.Argument(metavar="[PROJECT]", help="A folder with tickplant.conf or lvconf files.")
+        Path | None, typer.Argument(metavar="PROJECT", help="A folder with tickplant.conf or lvconf files.")
     ] = None,
     data: Annotated[
         str | None, typer.Option(metavar="DIR", help="The folder that holds the streams. Default: ./data.")
@@ -66,7 +66,7 @@ def run(
     ] = None,
     discard: Discard = None,
 ) -> None:
-    """Run a node until SIGTERM or Ctrl-C. Options come before the project's settings."""
+    """Run a node until SIGTERM or Ctrl-C. Options override the project's settings."""
     from tickplant.node import process
 
     options = {"data": data, "port": port, "host": host, "log_level": log_level, "keys": keys, "insecure": insecure}

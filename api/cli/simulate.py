@@ -31,7 +31,7 @@ _LONGEST_SLEEP_SECONDS = 0.05
 
 def simulate(
     file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="A file that `load` reads, or an .sbfs file.")
+        str | None, typer.Argument(metavar="FILE", help="A file that `load` reads, or an .sbfs file.")
     ] = None,
     into: Annotated[str | None, typer.Option(metavar="NAME", help="A table or stream, or a new table.")] = None,
     stream: Annotated[str | None, typer.Option(metavar="NAME", help="Replay this stream, in place of a file.")] = None,

@@ -88,7 +88,7 @@ def alter_stream(
 
 
 def describe(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Default: list them all.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Default: list them all.")] = None,
     format_: OutputFormat = Format.TABLE,
     url: Url = None,
 ) -> None:

@@ -146,4 +146,4 @@ def test_init_writes_a_project_that_works(tmp_path):
     with running_node(tmp_path / "data", 0, folder) as node, tickplant.connect(node.url) as plant:
         wait_for(lambda: len(plant.query("SELECT * FROM Best")) > 1)
         assert status_of(plant, "adapter/quotes")["state"] == "running"
-        assert cli("reload", url=node.url).stderr == "nothing has changed\n"
+        assert cli("--url", node.url, "reload").stderr == "nothing has changed\n"

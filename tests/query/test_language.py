@@ -134,6 +134,7 @@ def test_a_join_that_is_refused(tail, message):
         ("SELECT ^size, count() FROM t", "must be in GROUP BY"),
         ("SELECT size FROM t WHERE ^sum(size) > 1", "belongs in SELECT"),
         ("SELECT size FROM t WHERE side = ^'buy", "never closed"),
+        ("SELECT size FROM t WHERE side = ^?", "a parameter has a name"),
         ("SELECT size FROM t WHERE^", "ends too soon; expected an expression"),
         ("SELECT size FROM t WHERE size = ^$n", r"no value was given for \$n"),
         ("SELECT size FROM t ^RIGHT JOIN u USING (size)", "the joins are"),

@@ -165,7 +165,7 @@ def test_a_wrong_name_is_one_line_with_the_remedy(served, name, message):
 def test_the_demo_prints_uncrossed_best_prices():
     done = cli("demo", "--duration", 0)
     assert done.returncode == 0
-    assert "Open http://127.0.0.1:" in done.stderr
+    assert "Open http://127.0.0.1:" in done.stderr and "WARNING" not in done.stderr
     header, *rows = [line.split() for line in done.stdout.strip().splitlines()]
     assert header == ["symbol", "bid", "ask", "spread", "venues", "time"]
     assert rows and all(float(row[1]) < float(row[2]) and row[4] == "5" for row in rows)
