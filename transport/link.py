@@ -22,6 +22,8 @@ _PING_AFTER_SECONDS = 2
 _DROP_AFTER_SECONDS = 7
 _FIRST_RETRY_SECONDS = 0.002
 _LONGEST_RETRY_SECONDS = 0.25
+_MOST_REFERRALS = 2
+_CIRCLING = "the nodes each say that another has that; give them all the same project"
 
 _speaker: str | None = None
 
@@ -79,7 +81,9 @@ class Link:
         self._opened_as: str | None = None
         self._user = ""
         self._was_cut = False
-        self._session = 0
+        # Whether the node explained the last attempt, so that it is not blamed while it is being asked again.
+        self._was_told_why = False
+        self._session = self._referrals = 0
         self._node_answered = False
         self._retry: Timer | None = None
         self._ticker: Timer | None = None
@@ -115,9 +119,9 @@ class Link:
 
     def _ask_node(self) -> None:
         self._node_answered = self.has_failed_target = False
-        if not self._was_cut:
+        if not (self._was_cut or self._was_told_why):
             self.trouble = f"no node answers at {self.url}; start one with `tickplant run`, or check the address"
-        self._asked = self.url
+        self._asked, self._referrals, self._was_told_why = self.url, 0, False
         self._connect(self.url, self.target)
 
     def _connect(self, address: str, addressee: str, ticket: bytes | None = None) -> None:
@@ -166,7 +170,8 @@ class Link:
             self._connection = None
 
     def _lose(self, orderly: bool = False) -> None:
-        was_open = self.is_open
+        # If the silence still counted, each tick would lose the link again, and put off its retry for ever.
+        was_open, self._silent_seconds = self.is_open, 0
         self._disconnect()
         if was_open and self._conversation is not None:
             self.trouble = f"the connection to {self.target} was lost"
@@ -207,14 +212,18 @@ class Link:
                     return self._fail(AccessError("the node's users have changed under this writer; open a new one"))
                 self.is_open, self._retry_seconds, self._waited_seconds, self._opened_as = True, 0, 0, self._user
                 conversation.opened(self._send, welcome)
+            case ["elsewhere", *_] if self._referrals == _MOST_REFERRALS:
+                self.trouble = _CIRCLING
+                self._lose()
             case ["elsewhere", node, url, target]:
-                self._node_answered, self._asked = False, url
-                if not self._was_cut:
+                self._node_answered, self._asked, self._referrals = False, url, self._referrals + 1
+                self._was_told_why = True
+                if not (self._was_cut or self.trouble == _CIRCLING):
                     self.trouble = f"{target} is on the node {node}, which does not answer at {url}"
                 self._connect(url, target)
             case ["redirect", path, port, is_busy, host, *admission]:
                 ticket, self._user = admission or (b"", "")
-                self._was_cut = False
+                self._was_cut = self._was_told_why = False
                 if is_busy and conversation.name == "follow":
                     # A table in the middle of one long step is not out of reach.
                     self._waited_seconds = 0
@@ -226,7 +235,7 @@ class Link:
                     f"ipc://{path}" if same_host else f"{self._asked.rpartition(':')[0]}:{port}", path, ticket
                 )
             case ["wait", state, reason]:
-                self._node_answered, self.trouble = True, reason
+                self._node_answered, self._was_told_why, self.trouble = True, True, reason
                 self.has_failed_target = state == "failed"
                 hopeless = self.has_failed_target or (state == "stopped" and not conversation.resumable)
                 if hopeless and self.timeout is not None:

@@ -3,11 +3,16 @@
 import threading
 from contextlib import contextmanager
 
+import pytest
 import zmq
 
+import tickplant
 from tests.helpers import status_of, wait_for
-from tests.nodes.rig import Nodes
+from tests.nodes.rig import Nodes, free_url
+from tickplant.transport import link
+from tickplant.transport.follower import Follower
 from tickplant.transport.frames import pack_frame, unpack_frame
+from tickplant.transport.reactor import Reactor
 from tickplant.transport.server import refusal
 from tickplant.transport.values import pack_value
 from tickplant.tuples.errors import ProtocolError
@@ -58,3 +63,21 @@ def test_another_release_or_another_node_is_said_and_does_no_harm(tmp_path):
         says("node/a", "addresses:1: a line is")
         assert status_of(a, "node/b")["state"] == "unreachable"
         a.publish("Own", [(1,)])
+
+
+def test_a_client_is_not_sent_round_in_circles():
+    url = free_url("127.0.0.2")
+    circle = standing_in(url, {"hello": lambda head: (["elsewhere", "b", url, head[3]], b"")})
+    with circle, pytest.raises(tickplant.UnavailableError, match="each say that another has"):
+        tickplant.connect(url, timeout=1)
+
+
+def test_a_link_keeps_asking_through_a_long_silence(monkeypatch):
+    for name, seconds in {"_TICK": 0.01, "_DROP_AFTER": 0.03, "_FIRST_RETRY": 0.2, "_LONGEST_RETRY": 0.2}.items():
+        monkeypatch.setattr(link, f"{name}_SECONDS", seconds)
+    hellos, url = [], free_url("127.0.0.2")
+    with standing_in(url, {}):
+        (line := link.Link(reactor := Reactor(), url, "stream/S")).begin(Follower(lambda: hellos.append(1) or {}), None)
+        reactor.run_until(lambda: len(hellos) >= 3, 10)
+        line.close()
+    assert len(hellos) >= 3
