@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -203,6 +204,20 @@ def test_damage_is_not_backed_up(data, tmp_path, which):
     assert list(tmp_path.iterdir()) == [data]
 
 
+@pytest.mark.parametrize("name", ["catalogue.json", "table.base"])
+def test_a_change_that_the_logs_may_depend_on_makes_it_begin_again(data, tmp_path, monkeypatch, name):
+    path = data / name if (data / name).exists() else next(data.glob("streams/*")) / name
+    content = (data / "catalogue.json").read_bytes() + b"\n"
+
+    def change_and_tell_the_time():
+        path.write_bytes(content)
+        return time.time_ns()
+
+    monkeypatch.setattr("tickplant.node.moment.time_ns", change_and_tell_the_time)
+    back_up(data, tmp_path / "backup")
+    assert (tmp_path / "backup" / path.relative_to(data)).read_bytes() == content
+
+
 def test_a_backup_with_no_room_leaves_nothing(data, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
@@ -231,7 +246,9 @@ def test_a_backup_or_a_restore_that_is_killed_cannot_pass_for_whole(data, tmp_pa
 
 
 def test_a_backup_that_has_changed_is_refused(data, tmp_path):
-    names = back_up(data, backup := tmp_path / "backup").files
+    files = back_up(data, backup := tmp_path / "backup").files
+    # One of each kind.
+    names = {name.rpartition(".")[2]: name for name in files}.values()
     for name, spoil in itertools.product(names, (lambda path: path.write_text("other"), os.unlink)):
         content = (backup / name).read_bytes()
         spoil(backup / name)

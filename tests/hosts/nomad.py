@@ -42,7 +42,7 @@ server {
   enabled = true
   bootstrap_expect = 1
   min_heartbeat_ttl = "1s"
-  heartbeat_grace = "%s"
+  heartbeat_grace = "3s"
 }
 """
 CLIENT = """
@@ -105,8 +105,7 @@ class Nomad(ExitStack):
     def boot(self, host):
         addresses = self.network.addresses
         text = COMMON.format(host=host, folder=self.folder, address=addresses[host], stub=self._stub)
-        grace = os.environ.get("NOMAD_HEARTBEAT_GRACE", "3s")
-        text += SERVER % grace if host == self.server else CLIENT.format(server=addresses[self.server])
+        text += SERVER if host == self.server else CLIENT.format(server=addresses[self.server])
         (config := self.folder / f"{host}.hcl").write_text(text)
         environment = {name: value for name, value in self._environment.items() if not name.startswith("NOMAD_")}
         with (self.folder / f"{host}.log").open("a") as log:
