@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
-from zoneinfo import ZoneInfo, available_timezones
 
-from tickplant.tuples.errors import DefinitionError, SettingError, suggest
+from tickplant.project.zones import zone_named
+from tickplant.tuples.errors import DefinitionError, SettingError
 
 MAX_REPLAY_LIMIT = 1_000_000_000
 MAX_KEEP_WEEKS = 5200
@@ -24,11 +24,7 @@ class Reset:
         if parts is None or not days:
             raise SettingError(f'reset is a day and a 24-hour time, as in "Saturday 17:00"; got {reset!r:.60}', "reset")
         self._day, self._time = days[0], time(int(parts[2]), int(parts[3]), int(parts[4] or 0))
-        try:
-            self._zone = ZoneInfo(tz)
-        except (KeyError, ValueError, OSError):
-            hint = suggest(tz, sorted(available_timezones()))
-            raise SettingError(f"there is no zone {tz!r:.60}{hint}", "tz") from None
+        self._zone = zone_named(tz)
 
     def __str__(self) -> str:
         return f"{_DAYS[self._day]} {self._time.isoformat('seconds' if self._time.second else 'minutes')}"

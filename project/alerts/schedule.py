@@ -2,23 +2,18 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
-from tickplant.tuples.errors import SettingError, suggest
+from tickplant.project.zones import zone_named
+from tickplant.tuples.errors import SettingError
 
 _SECOND = 1_000_000_000
 
 
 class Schedule:
     def __init__(self, cron: str, tz: str) -> None:
-        try:
-            self._zone = ZoneInfo(tz)
-        except (KeyError, ValueError, OSError):
-            raise SettingError(
-                f"there is no zone {tz!r:.60}{suggest(tz, sorted(available_timezones()))}", "tz"
-            ) from None
+        self._zone = zone_named(tz)
         # LiveView's schedules have Quartz's `?` for a day that does not matter.
         parts = cron.replace("?", "*").split()
         # Only with five fields does the library run a daily time once on the day that the clock changes.
