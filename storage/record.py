@@ -79,7 +79,3 @@ def record_parts(data: bytes | memoryview) -> Iterator[tuple[Header, memoryview,
         payload_at = meta_at + header.meta_size
         at = payload_at + header.payload_size
         yield header, view[meta_at:payload_at], view[payload_at:at]
-
-
-def split_records(data: bytes | memoryview) -> Iterator[tuple[Header, memoryview]]:
-    return ((header, payload) for header, _, payload in record_parts(data))

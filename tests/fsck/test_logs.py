@@ -18,7 +18,7 @@ from tickplant.node.repairing import repair_stream
 from tickplant.storage.audit import Audit
 from tickplant.storage.log import Entry, Log
 from tickplant.storage.reader import Reader, Sieve
-from tickplant.storage.record import RecordKind, split_records
+from tickplant.storage.record import RecordKind, record_parts
 from tickplant.storage.segment import FIRST_RECORD
 from tickplant.tuples.convert import to_dicts
 from tickplant.tuples.decoding import decode
@@ -38,7 +38,7 @@ def served(log, sieve=None, start=None):
     reader, found = Reader(log, start or log.start, sieve), []
     try:
         while not reader.is_at_end:
-            for header, payload in split_records(reader.read()):
+            for header, _, payload in record_parts(reader.read()):
                 found += numbers_in(payload, log.state.schema_at(header.events)) if header.rows else []
     except DamageError:
         return found, True

@@ -21,7 +21,7 @@ from tickplant.query.layout import Relation, stored_layout
 from tickplant.query.plain import PlainEngine
 from tickplant.storage.audit import Audit
 from tickplant.storage.log import Log
-from tickplant.storage.record import NO_TIMES, Header, RecordKind, pack_header, split_records
+from tickplant.storage.record import NO_TIMES, Header, RecordKind, pack_header, record_parts
 from tickplant.storage.runs import check_run, leading_run, restamp, sound_rows
 from tickplant.storage.segment import FIRST_RECORD, segment_path
 from tickplant.storage.state import LogState
@@ -128,7 +128,7 @@ def runs(variant, parts, folder):
         start, _, rows, _, _ = check_run(data, SCHEMAS[variant % 2].roles, variant % 3, MAX_BATCH_BYTES)
         stamped = restamp(data[start:], bytes(20), 2, 1, 77, 5, 0, 0, 0)
         assert sound_rows(stamped, 77, 5)[1:] == (len(stamped), 5 + rows)
-        for header, payload in split_records(stamped):
+        for header, _, payload in record_parts(stamped):
             assert decode(payload, FIELDS)[0].size == header.rows
 
 

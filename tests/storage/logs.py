@@ -4,7 +4,7 @@ import os
 
 from tickplant.storage.log import Entry, Log
 from tickplant.storage.reader import Reader
-from tickplant.storage.record import RecordKind, record_size, split_records
+from tickplant.storage.record import RecordKind, record_parts, record_size
 from tickplant.storage.segment import FIRST_RECORD
 from tickplant.tuples.convert import from_rows, to_dicts
 from tickplant.tuples.decoding import check, decode
@@ -41,7 +41,7 @@ def read_all(log, start=None, sieve=None):
     """The `n` of every row in the records that a reader is given."""
     reader, found = Reader(log, start or log.start, sieve), []
     while not reader.is_at_end:
-        for header, batch in split_records(reader.read()):
+        for header, _, batch in record_parts(reader.read()):
             if header.rows:
                 found += [row["n"] for row in to_dicts(decode(batch, FIELDS), FIELDS, False)]
     return found
@@ -50,7 +50,7 @@ def read_all(log, start=None, sieve=None):
 def spans(path):
     """Each record's header, start and end."""
     found, at = [], FIRST_RECORD
-    for header, _ in split_records(path.read_bytes()[at:]):
+    for header, _, _ in record_parts(path.read_bytes()[at:]):
         found.append((header, at, at := at + record_size(header)))
     return found
 

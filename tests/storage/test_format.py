@@ -15,7 +15,7 @@ from tickplant import DamageError
 from tickplant.storage import framed
 from tickplant.storage.log import Log
 from tickplant.storage.reader import Reader, Sieve
-from tickplant.storage.record import split_records
+from tickplant.storage.record import record_parts
 from tickplant.storage.segment import Segment
 from tickplant.tuples.convert import to_dicts
 from tickplant.tuples.decoding import check, decode
@@ -63,7 +63,7 @@ def log(tmp_path):
 def records(log, sieve=None):
     reader, found, role = Reader(log, log.start, sieve), [], log.state.schema.roles[0]
     while not reader.is_at_end:
-        for header, batch in split_records(reader.read()):
+        for header, _, batch in record_parts(reader.read()):
             if header.rows:
                 assert check(batch, *role) == (header.rows, header.least_time, header.greatest_time)
                 found.append((header.kind, to_dicts(decode(batch, role[0]), role[0], True)))
