@@ -19,11 +19,12 @@ from tickplant.node.revision import Revision, others_in
 from tickplant.node.roster import Roster
 from tickplant.project.access import Access
 from tickplant.project.model import Project
-from tickplant.project.problems import Level, counted
+from tickplant.project.problems import Level
 from tickplant.project.reading import read_project
 from tickplant.supervision.directory import Directory, describe_state
 from tickplant.supervision.specs import ChildSpec
 from tickplant.tuples.errors import DefinitionError, Error, UnavailableError
+from tickplant.tuples.wording import counted
 
 # The node's own actors, such as the gateway, by name. It raises an error if they cannot run with these users.
 Services = Callable[[Access], dict[str, ChildSpec]]
@@ -192,5 +193,5 @@ class Projects:
                 problem.place,
                 problem.text,
             )
-        cached = counted(len(self._catalogue.tables) - len(compiled), "table")
+        cached = counted(len(self._catalogue.tables) - len(compiled), "table", zero="no")
         log.info("compiled %s; took %s from the cache", ", ".join(compiled) or "nothing", cached)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tickplant.project.files import FileError
 from tickplant.tuples.errors import DefinitionError
+from tickplant.tuples.wording import counted
 
 _MOST_IN_AN_ERROR = 200
 # A shorter secret would be found in ordinary words.
@@ -71,7 +72,3 @@ class Problems:
         if errors := self.of(Level.ERROR):
             listed = "\n".join(map(str, errors[:_MOST_IN_AN_ERROR]))
             raise DefinitionError(f"the project has {counted(len(errors), 'error')}, so {outcome}\n{listed}")
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count or 'no'} {thing}{'s' * (count != 1)}"

@@ -20,6 +20,7 @@ from tickplant.query.syntax import PlacedError, Source, Term
 from tickplant.tuples.column import Column, Indices, counting_column
 from tickplant.tuples.errors import DefinitionError, QueryError, SettingError
 from tickplant.tuples.types import LONG, TIMESTAMP, Field, find_field
+from tickplant.tuples.wording import counted
 
 _INSERT, _UPDATE = "insert_rules", "update_rules"
 _RULES_IN_A_NOTICE = 3
@@ -77,8 +78,7 @@ class Rules:
     def notice(self) -> str | None:
         """What the table's status says of the rules that have failed."""
         notices = [
-            f"{_title(setting, name)} failed on {count:,} row{'s' * (count != 1)} and gave null; "
-            f"the last was row {row}: {why}"
+            f"{_title(setting, name)} failed on {counted(count, 'row')} and gave null; the last was row {row}: {why}"
             for setting, name, count, row, why in sorted(self.save(), key=lambda each: -each[3])
         ]
         more = len(notices) - _RULES_IN_A_NOTICE

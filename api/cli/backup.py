@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tickplant.project.problems import counted
 from tickplant.tuples.times import format_timestamp
+from tickplant.tuples.wording import counted
 
 if TYPE_CHECKING:
     from tickplant.node.backups import Backup

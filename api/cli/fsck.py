@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tickplant.cli.counts import counted_rows
 from tickplant.cli.options import Format, OutputFormat
 from tickplant.cli.output import Printer
-from tickplant.project.problems import counted
 from tickplant.tuples.errors import DefinitionError
 from tickplant.tuples.types import parse_fields
+from tickplant.tuples.wording import counted
 
 if TYPE_CHECKING:
     from tickplant.node.fsck import Finding
@@ -52,8 +51,8 @@ def fsck(
         Printer(format_, _FIELDS).print(each._asdict() for each in report.findings)
     damaged = sum(each.severity == DAMAGE for each in report.findings)
     found = f"damage in {counted(damaged, 'place')}" if damaged else "no damage"
-    notices = counted(len(report.findings) - damaged, "notice")
-    sound = f"{counted_rows(report.sound_rows)} sound in {counted(report.streams, 'stream')}"
+    notices = counted(len(report.findings) - damaged, "notice", zero="no")
+    sound = f"{counted(report.sound_rows, 'row')} sound in {counted(report.streams, 'stream', zero='no')}"
     typer.echo(f"{data}: {found} and {notices}; {sound}", err=True)
     raise typer.Exit(1 if damaged else 0)
 
@@ -65,7 +64,7 @@ def _in_words(finding: "Finding") -> str:
     until, start = finding.sound_until, finding.sound_from
     if until is not None and start is not None:
         lines.append(
-            f"Rows are sound before {until:,} and again from {start:,}, so it costs {counted_rows(start - until)}."
+            f"Rows are sound before {until:,} and again from {start:,}, so it costs {counted(start - until, 'row')}."
         )
     elif until is not None:
         lines.append(f"Rows are sound before {until:,}, and nothing sound follows.")
@@ -83,8 +82,8 @@ def _repair(data: Path, stream: str, keep: Keep | None) -> None:
         return
     typer.echo(f"repaired {stream}; the files as they were are in {done.aside}", err=True)
     if salvage := done.salvage:
-        typer.echo(f"saved {counted_rows(salvage.saved)} to {done.aside / ROWS_FILE}", err=True)
+        typer.echo(f"saved {counted(salvage.saved, 'row')} to {done.aside / ROWS_FILE}", err=True)
         if salvage.unreadable:
-            typer.echo(f"left out {counted_rows(salvage.unreadable)} whose fields are no longer known", err=True)
+            typer.echo(f"left out {counted(salvage.unreadable, 'row')} whose fields are no longer known", err=True)
         if salvage.has_lost_events:
             typer.echo("if the damaged part held a truncation, the file has rows that it removed", err=True)

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from tickplant.cli.counts import counted_rows
 from tickplant.cli.options import Format, GuardFormulas, OutputFormat, Url
 from tickplant.cli.output import Printer
 from tickplant.client.plant import connect
@@ -15,6 +14,7 @@ from tickplant.tuples.controls import CONTROL_FIELDS
 from tickplant.tuples.convert import to_dicts
 from tickplant.tuples.errors import DefinitionError
 from tickplant.tuples.files.settings import Settings, parse_type_options
+from tickplant.tuples.wording import counted
 
 
 def load(
@@ -59,14 +59,14 @@ def load(
         added, stored_before, was_newest_first = loading.load(plant, file, into, settings, again, progress)
     if stored_before and not added:
         typer.echo(
-            f"nothing added: {into} already has this file's {counted_rows(stored_before)}; --again loads it again",
+            f"nothing added: {into} already has this file's {counted(stored_before, 'row')}; --again loads it again",
             err=True,
         )
     else:
         notes = [", oldest first"] * was_newest_first + [f", after {stored_before:,} from an earlier run"] * bool(
             stored_before
         )
-        typer.echo(f"stored {counted_rows(added)} in {into}{''.join(notes)}", err=True)
+        typer.echo(f"stored {counted(added, 'row')} in {into}{''.join(notes)}", err=True)
 
 
 def _print_rows(file: Path, settings: Settings, format_: Format, guard_formulas: bool) -> None:
@@ -77,7 +77,7 @@ def _print_rows(file: Path, settings: Settings, format_: Format, guard_formulas:
         with _progress_bar() as progress:
             contents = reading.read(Source(file, settings.encoding, stack), settings, None, stack, progress)
         order = ", newest first, which a load reverses" if contents.is_newest_first else ""
-        typer.echo(f"{counted_rows(contents.size)}{order}: {', '.join(map(str, contents.fields))}", err=True)
+        typer.echo(f"{counted(contents.size, 'row')}{order}: {', '.join(map(str, contents.fields))}", err=True)
         fields = contents.fields + CONTROL_FIELDS * bool(contents.controls)
         shown = [field for field in fields if field in contents.fields or field.name in contents.controls]
         printer = Printer(format_, shown, guard_formulas)

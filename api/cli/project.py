@@ -8,8 +8,9 @@ import typer
 
 from tickplant.cli.options import Discard, Url
 from tickplant.client.plant import connect
-from tickplant.project.problems import Level, counted
+from tickplant.project.problems import Level
 from tickplant.tuples.errors import DefinitionError, UnavailableError
+from tickplant.tuples.wording import counted
 
 Folder = Annotated[Path, typer.Argument(metavar="PROJECT", help="The project's folder.")]
 
@@ -57,9 +58,9 @@ def check(project: Folder = Path()) -> None:
     for problem in problems.of(*Level):
         typer.echo(problem, err=True)
     kinds = [each.kind for each in built.project.definitions.values()]
-    defined = ", ".join(counted(kinds.count(kind), kind) for kind in dict.fromkeys(["table", *kinds]))
+    defined = ", ".join(counted(kinds.count(kind), kind, zero="no") for kind in dict.fromkeys(["table", *kinds]))
     errors, warnings = (len(problems.of(level)) for level in (Level.ERROR, Level.WARNING))
-    found = f"{counted(errors, 'error')} and {counted(warnings, 'warning')}"
+    found = f"{counted(errors, 'error', zero='no')} and {counted(warnings, 'warning', zero='no')}"
     typer.echo(f"{project}: {found}{'' if errors else f', in {defined}'}", err=True)
     raise typer.Exit(1 if errors else 0)
 

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tickplant.cli.counts import counted_rows
 from tickplant.cli.options import Format, GuardFormulas, OutputFormat, Url
 from tickplant.cli.output import Printer
 from tickplant.client.plant import Plant, connect
@@ -20,6 +19,7 @@ from tickplant.project.specs import column_names
 from tickplant.tuples.convert import to_dicts
 from tickplant.tuples.errors import DefinitionError, NotFoundError
 from tickplant.tuples.files.settings import parse_type_options
+from tickplant.tuples.wording import counted
 
 if TYPE_CHECKING:
     from tickplant.actors.simulation.playing import Track
@@ -104,7 +104,7 @@ def _play(tracks: list[Track], plant: Plant) -> None:
             sleep(min(wait, _LONGEST_SLEEP_SECONDS))
         for sender in senders:
             sender.writer.close()
-            typer.echo(f"stored {counted_rows(sender.writer.rows_stored)} in {sender.track.part.into}", err=True)
+            typer.echo(f"stored {counted(sender.writer.rows_stored, 'row')} in {sender.track.part.into}", err=True)
 
 
 @contextmanager

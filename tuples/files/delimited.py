@@ -16,6 +16,7 @@ from tickplant.tuples.files.cells import Cells, Origin, Progress, Sheet, flags, 
 from tickplant.tuples.files.layout import Layout, Record, find_layout, records
 from tickplant.tuples.files.source import NOT_UTF8, Source, is_utf8
 from tickplant.tuples.limits import MAX_FIELDS, MAX_ROW_BYTES
+from tickplant.tuples.wording import counted
 
 HEAD_LINES = 200
 _HEAD_BYTES = 1 << 20
@@ -154,7 +155,7 @@ def wrong_width(layout: Layout, count: int) -> str:
     advice = "correct or remove it"
     if count > layout.width:
         advice = f"put quotes round a value that has {layout.separator!r} in it, or remove the line"
-    return f"it has {count} value{'s' * (count != 1)}, and {others} {layout.width}; {advice}"
+    return f"it has {counted(count, 'value')}, and {others} {layout.width}; {advice}"
 
 
 def row_of_totals(columns: list[Cells]) -> int | None:
