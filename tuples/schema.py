@@ -102,8 +102,8 @@ class Schema:
     def time_column(self, class_index: int = 0) -> int | None:
         return None if self.time is None else find_field(self.classes[class_index].fields, self.time, "time")
 
-    def symbol_column(self, class_index: int = 0) -> int | None:
-        return None if self.symbol is None else find_field(self.classes[class_index].fields, self.symbol, "symbol")
+    def symbol_column(self) -> int | None:
+        return None if self.symbol is None else find_field(self.classes[0].fields, self.symbol, "symbol")
 
     def objections_to(self, new: Schema) -> list[str]:
         """Why rows that were stored under this schema could not be read under the new one."""

@@ -27,14 +27,14 @@ async def read_body(request: Request, limit: int = MAX_SMALL_BODY_BYTES) -> byte
     return bytes(body)
 
 
-def parse_json(text: bytes | str, what: str = "the body", exact: bool = True) -> Any:
+def parse_json(text: bytes | str, exact: bool = True) -> Any:
     """If exact, a fraction is a Decimal, so that it never passes through a double. If not, it must fit one."""
     try:
         return json.loads(text, parse_float=Decimal if exact else _unrounded, object_hook=_let_others_run)
     except (ValueError, RecursionError) as error:
-        raise RequestError(400, f"{what} is not JSON: {error}") from None
+        raise RequestError(400, f"the body is not JSON: {error}") from None
     except DecimalException:
-        raise RequestError(400, f"{what} has a number that is out of range") from None
+        raise RequestError(400, "the body has a number that is out of range") from None
 
 
 def _unrounded(text: str) -> float:
