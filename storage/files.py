@@ -17,10 +17,12 @@ def damage(what: str) -> DamageError:
     return DamageError(f"{what}. {DAMAGE_REMEDY}")
 
 
-def damage_at(path: Path, offset: int) -> DamageError:
-    error = damage(f"{path} is damaged at byte {offset}")
-    error.offset = offset
-    return error
+class DamageAtError(DamageError):
+    """`offset` is the first byte of the bad record or frame."""
+
+    def __init__(self, path: Path, offset: int) -> None:
+        super().__init__(f"{path} is damaged at byte {offset}. {DAMAGE_REMEDY}")
+        self.offset = offset
 
 
 def malformed(what: object, error: Exception) -> DamageError:

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgpack
 
-from tickplant.storage.files import damage_at, distrusting, sync_data, sync_folder, too_new, unfinished
+from tickplant.storage.files import DamageAtError, distrusting, sync_data, sync_folder, too_new, unfinished
 
 FORMAT_VERSION = 1
 SNAPSHOT = b"TPSNAP\r\n"
@@ -55,14 +55,14 @@ def read_frames(path: Path, magic: bytes) -> Iterator[Any]:
         file.seek(0)
         found, version = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
         if found != magic or not version:
-            raise damage_at(path, 0)
+            raise DamageAtError(path, 0)
         if version != FORMAT_VERSION:
             raise too_new(path, f"format version {version}")
         while (header := file.read(_FRAME.size)) != _END:
             length, checksum = _FRAME.unpack(header.ljust(_FRAME.size, b"\0"))
             at = file.tell() - len(header)
             if not 0 < length <= size - file.tell() or zlib.crc32(packed := file.read(length)) != checksum:
-                raise damage_at(path, at)
+                raise DamageAtError(path, at)
             with distrusting(path):
                 frame = msgpack.unpackb(packed, use_list=False)
             yield frame

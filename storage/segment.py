@@ -13,7 +13,7 @@ from pathlib import Path
 from zlib_ng.zlib_ng import crc32
 
 from tickplant.storage import framed
-from tickplant.storage.files import DAMAGE_REMEDY, damage, distrusting, too_new, write_whole
+from tickplant.storage.files import DamageAtError, damage, distrusting, too_new, write_whole
 from tickplant.storage.record import (
     FIRST_EVENT_KIND,
     HEADER_SIZE,
@@ -36,10 +36,8 @@ _FILE_HEADER = struct.Struct("<8sII")
 FIRST_RECORD = _FILE_HEADER.size
 
 
-class BadRecordError(DamageError):
-    def __init__(self, path: Path, offset: int) -> None:
-        super().__init__(f"{path} is damaged at byte {offset}. {DAMAGE_REMEDY}")
-        self.offset: int = offset
+class BadRecordError(DamageAtError):
+    """In a log, where it may be only a write that never finished."""
 
 
 @dataclass(slots=True)

@@ -42,9 +42,6 @@ class UnavailableError(Error):
 class DamageError(Error):
     """Stored data is damaged, missing or in a format that this version does not know."""
 
-    # The first byte of the bad record or frame, if there is one to name.
-    offset: int | None = None
-
 
 class ProtocolError(Error):
     """A peer sent something that the protocol does not allow."""

@@ -85,7 +85,8 @@ def test_a_framed_file_that_is_spoilt_at_any_byte_is_refused_and_found(data, pat
             assert given == sound[: len(given)]
             if at % 41 == 0:
                 [found] = Checker(data, {actor}).findings()
-                assert found[:4] == (severity, actor, str(path.relative_to(data)), raised.value.offset)
+                offset = getattr(raised.value, "offset", None)
+                assert found[:4] == (severity, actor, str(path.relative_to(data)), offset)
 
 
 def test_a_catalogue_that_is_cut_or_lost_still_has_its_logs_checked(data):
