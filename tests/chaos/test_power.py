@@ -4,10 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from random import Random
-
-import pytest
 
 import tickplant
 from tests.chaos.disk import Disk, Trap, build_shim
@@ -25,13 +24,13 @@ def restart(site):
 
 def test_a_stream_whose_creation_was_cut_short_keeps_what_it_then_acknowledges(tmp_path):
     with closing(Site("a", "streams", tmp_path, build_shim(tmp_path), [], History())) as site:
-        restart(site).close()
-        # Its steps are before and after the write, the sync and the rename.
-        site.disk.set_trap(Trap.KILL, "catalogue.json", 6)
-        with pytest.raises(tickplant.UnavailableError), tickplant.connect(site.url, timeout=1) as plant:
-            plant.create_stream("New", "n long")
-        assert site.node.wait(60) == -signal.SIGKILL
-        with restart(site) as plant:
+        with restart(site) as plant, ThreadPoolExecutor() as threads:
+            # Its steps are before and after the write, the sync and the rename.
+            site.disk.set_trap(Trap.KILL, "catalogue.json", 6)
+            creating = threads.submit(plant.create_stream, "New", "n long")
+            assert site.node.wait(60) == -signal.SIGKILL
+            restart(site).close()
+            creating.result()
             plant.publish("New", [(1,)])
         site.stop()
         site.disk.lose_unsynced(Random(0))  # With this seed, unsynced names are lost.
