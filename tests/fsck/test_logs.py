@@ -90,7 +90,7 @@ def test_fsck_agrees_with_the_stream_at_every_byte(tmp_path, how, number):
         try:
             log = Log(folder, 0)
         except DamageError as error:
-            assert hole and error.offset == hole.offset, at
+            assert hole and getattr(error, "offset", None) == hole.offset, at
             continue
         assert bool(log.notices) == any("never finished" in each.problem for each in audit.remarks), at
         expected = (ALL[: hole.after.row if hole.after else 0], True) if hole else (sound, False)
