@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from tickplant.client.outputs import Emitted, Output, Outputs
 from tickplant.client.result import Result
 from tickplant.project.adapters.ports import ERRORS, GAPS, STANDARD, STATUS
+from tickplant.storage.files import check_cursor_version
 from tickplant.supervision import host
 from tickplant.supervision.logs import without_secrets
 from tickplant.tuples.errors import Error, ReconnectError, RowError, UnavailableError, WriteError
@@ -61,6 +62,7 @@ class Harness:
                     producer = f"{adapter.name}/{name}"[:128]
                     self.outputs.by_port[name] = Output(adapter.plant, self._streams[name], producer, declared)
         if saved := self.outputs.by_port[STATUS].cursor:
+            check_cursor_version(saved, _CURSOR_VERSION, f"{adapter.name}'s {STATUS}")
             _, self._covered_until, self._positions = self._saved = saved[:3]
             self._positions = dict(self._positions)
         self.report("CONNECTION", "INITIALIZING", "initializing")

@@ -3,9 +3,10 @@
 import errno
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from tickplant.tuples.errors import MALFORMED, DamageError, DefinitionError, RowError
 
@@ -40,6 +41,12 @@ def distrusting(what: object) -> Iterator[None]:
 
 def too_new(path: Path, what: str) -> DamageError:
     return DamageError(f"{path} has {what}, which needs a newer tickplant; upgrade this one")
+
+
+def check_cursor_version(cursor: Sequence[Any] | None, known: int, whose: str) -> None:
+    """For a cursor that begins with its version."""
+    if cursor and cursor[0] > known:
+        raise DamageError(f"the cursor of {whose} has version {cursor[0]}, which needs a newer tickplant")
 
 
 def sync_data(descriptor: int) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from tickplant.actors.fix.message import Fields, Message, shown
 from tickplant.actors.fix.session import Session
 from tickplant.actors.fix.settings import SessionSettings
+from tickplant.storage.files import check_cursor_version
 
 if TYPE_CHECKING:
     from tickplant.client.adapter import Adapter
@@ -41,7 +42,9 @@ class Initiator:
         self._adapter, self._on_gap, self._on_end = adapter, on_gap, on_end
         self._port = None if settings.reset_on_logon else port
         self._is_closing = False
-        _, next_in, next_out = (self._port and adapter.cursor(self._port)) or (_CURSOR_VERSION, 1, 1)
+        saved = adapter.cursor(self._port) if self._port else None
+        check_cursor_version(saved, _CURSOR_VERSION, "the FIX session")
+        _, next_in, next_out = saved or (_CURSOR_VERSION, 1, 1)
         self.session = Session(settings.terms(), self, next_in=next_in, next_out=next_out)
         self._connection = adapter.open(
             settings.host, settings.port, self._on_bytes, tls=settings.tls_context(), on_lost=self.session.end

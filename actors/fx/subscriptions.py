@@ -8,6 +8,7 @@ from typing import Any
 from tickplant.actors.fx.link import Subscription
 from tickplant.actors.fx.points import pip_of
 from tickplant.actors.fx.symbols import parse_symbol
+from tickplant.storage.files import check_cursor_version
 from tickplant.tuples.errors import DefinitionError
 
 MAX_SUBSCRIPTIONS = 10_000
@@ -29,6 +30,7 @@ class Subscriptions:
         self.active = {text: self._subscription(text, text) for text in symbols}
         self._fixed = set(self.active)
         self._ended: set[str] = set()
+        check_cursor_version(cursor, _CURSOR_VERSION, "the subscriptions")
         _, last, firsts = cursor or (_CURSOR_VERSION, (0, 0), [])
         self._last: tuple[int, ...] = tuple(last)
         self._firsts: list[tuple[int, ...]] = [tuple(each) for each in firsts]

@@ -19,6 +19,7 @@ from tickplant.project.files import read_bytes
 from tickplant.project.simulation.parts import DEFAULT_RATE, Part, check_stamp
 from tickplant.project.simulation.sbfs import Pace
 from tickplant.project.simulation.spec import SimulationSpec
+from tickplant.storage.files import check_cursor_version
 from tickplant.tuples.column import omitted_column
 from tickplant.tuples.controls import CONTROL_FIELDS, is_control
 from tickplant.tuples.errors import SettingError
@@ -97,8 +98,9 @@ class Sender:
         self.writer = plant.writer(part.table.stream if part.table else str(part.into), producer=producer)
         self._is_named, place = producer is not None, Place()
         if self.writer.cursor is not None:
-            format_, fingerprint, size, *earlier = msgpack.unpackb(self.writer.cursor)
-            if (format_, fingerprint) == (_CURSOR_FORMAT, track.fingerprint):
+            check_cursor_version(saved := msgpack.unpackb(self.writer.cursor), _CURSOR_FORMAT, str(producer))
+            _, fingerprint, size, *earlier = saved
+            if fingerprint == track.fingerprint:
                 track.feed.size, place = size, Place(*earlier[: len(Place._fields)])
         self.player = track.player(place)
         own = self.writer._fields

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from tickplant.actors.tailing.marks import SAMPLE_BYTES, File, Mark
-from tickplant.tuples.errors import DamageError
+from tickplant.storage.files import check_cursor_version
 
 _VERSION = 1
 # Later ones wait their turn.
@@ -31,8 +31,7 @@ class Rotation:
         # Not trades-2.csv or trades_eu.csv, which may well be other feeds.
         usual = rf"{name}[-._]\d[-\d._:T]*|{stem}(?:\.\d+|[-._]\d{{4}}-?\d\d-?\d\d[-\d._:T]*){suffix}"
         self._is_rotated = re.compile(translate(rotated) if rotated else rf"(?:{usual})(?:{_PACKED})?").fullmatch
-        if saved and saved[0] > _VERSION:
-            raise DamageError(f"the place in {path.name} was stored by a later version of tickplant; upgrade")
+        check_cursor_version(saved, _VERSION, path.name)
         # A rotated file that was last written before this has been read, or was there before the first start.
         self._since: int | None = saved[1] if saved else None
         self._marks = [Mark(*each) for each in saved[2]] if saved else []

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tickplant.tuples.errors import DamageError
+from tickplant.storage.files import check_cursor_version
 
 _VERSION = 1
 # They are stored with every batch, as its cursor.
@@ -16,8 +16,7 @@ _SUSPECT_RUN = 1000
 
 class Ids:
     def __init__(self, port: str, is_consecutive: bool, saved: Any, record_gap: Callable[..., None]) -> None:
-        if saved and saved[0] > _VERSION:
-            raise DamageError(f"the ids of {port} were stored by a later version of tickplant; upgrade")
+        check_cursor_version(saved, _VERSION, port)
         self._port, self._is_consecutive, self._record_gap = port, is_consecutive, record_gap
         self._last: dict[str, int] = dict(saved[1]) if saved else {}
         self._bytes = sum(map(_weight, self._last))
