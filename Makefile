@@ -8,7 +8,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-
 # Tests start hundreds of interpreters, each of which would otherwise compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test cluster-test lint bench fuzz chaos soak clean
+.PHONY: demo test cluster-test lint bench fuzz chaos soak limits clean
 
 demo: .venv/has-base
 	$(BIN)/tickplant demo $(ARGS)
@@ -37,6 +37,9 @@ chaos: .venv/has-test
 
 soak: .venv/has-test
 	$(BIN)/python -m tests.chaos.soak $(ARGS)
+
+limits: .venv/has-test
+	TICKPLANT_ALL_LIMITS=1 $(BIN)/pytest tests/limits $(ARGS)
 
 clean:
 	rm -rf .venv build dist *.egg-info

@@ -19,7 +19,7 @@ from tickplant.project.variables import Variables, unset
 # In characters, once substitutions are made. A few lines that each double the last would otherwise fill the memory.
 _MAX_EXPANDED = 16 << 20
 _WEIGHT_OF_A_VALUE = 64
-_MAX_FILES = 200
+_MAX_INCLUDED = 200
 _TOO_DEEP = f"settings nest, or refer to each other, more than {MAX_DEPTH} deep"
 
 
@@ -105,9 +105,9 @@ class _Outline:
         self._values: list[tuple[Setting, int | Setting]] = []
 
     def add_file(self, root: Any, file: Path) -> None:
+        if self._files > _MAX_INCLUDED:
+            raise FileError(f"at most {_MAX_INCLUDED} files may be included", file)
         self._files += 1
-        if self._files > _MAX_FILES:
-            raise FileError(f"at most {_MAX_FILES} files may be included", file)
         self._add(root, self._included_at.get(file.name, ()), file)
 
     def unset_variables(self) -> list[FileError]:

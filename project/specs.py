@@ -23,7 +23,7 @@ _NAME = re.compile(r"\w[\w.-]{0,99}")
 
 def check_name(name: Any) -> str:
     if not isinstance(name, str) or not _NAME.fullmatch(name):
-        raise DefinitionError(f"a name is 1 to 100 letters, digits, '_', '.' and '-'; got {name!r}")
+        raise DefinitionError(f"a name is 1 to 100 letters, digits, '_', '.' and '-'; got {name!r:.120}")
     return name
 
 

@@ -53,7 +53,9 @@ def unpack_value(packed: bytes | memoryview) -> Any:
     try:
         return _unpack(packed, 0)
     except (ValueError, TypeError, LookupError, ArithmeticError) as error:
-        raise ActorError(f"the message cannot be read: {error}") from None
+        is_too_long = "exceeds max_" in str(error) and len(packed) > _MAX_ITEMS
+        reason = f"a container holds at most {_MAX_ITEMS:,} items; send several" if is_too_long else error
+        raise ActorError(f"the message cannot be read: {reason}") from None
 
 
 def _pack(value: Any, depth: int) -> bytes:

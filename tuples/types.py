@@ -144,9 +144,10 @@ def parse_field(text: str, depth: int = 0) -> Field:
 
 def parse_fields(texts: Iterable[str] | str, depth: int = 0) -> tuple[Field, ...]:
     """Fields from a list of definitions, or from one text with commas between them."""
-    fields = tuple(parse_field(text, depth) for text in (_split_members(texts) if isinstance(texts, str) else texts))
-    if not 0 < len(fields) <= MAX_FIELDS:
-        raise DefinitionError(f"give between 1 and {MAX_FIELDS} fields, not {len(fields)}")
+    listed = _split_members(texts) if isinstance(texts, str) else list(texts)
+    if not 0 < len(listed) <= MAX_FIELDS:
+        raise DefinitionError(f"give between 1 and {MAX_FIELDS} fields, not {len(listed)}")
+    fields = tuple(parse_field(text, depth) for text in listed)
     seen = set()
     for field in fields:
         if field.name in seen:

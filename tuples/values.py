@@ -125,6 +125,8 @@ def _to_scaled(value: int | float | str | Decimal, type_: Type, digits: int) -> 
     for spelling in spellings:
         try:
             scaled = Decimal(spelling).scaleb(type_.scale, _EXACT)
+        except Inexact:
+            raise ValueError(f"{reprlib.repr(value)} has too many digits for {type_}, which holds {digits}") from None
         except DecimalException:
             raise ValueError(f"expected {type_}, got {reprlib.repr(value)}") from None
         if not scaled.is_finite() or (scaled and scaled.adjusted() >= digits):

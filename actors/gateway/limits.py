@@ -1,4 +1,4 @@
-"""The gateway's limits. docs/http.md lists them for users."""
+"""The gateway's limits. docs/limits.md lists them for users."""
 
 # Requests that are being answered, live queries and WebSockets included.
 MAX_CLIENTS = 2000

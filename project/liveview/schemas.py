@@ -36,8 +36,11 @@ def imported_fields(folder: Path, module: str, name: str) -> list[tuple[str, str
 
     def type_of(field: Any, depth: int) -> str:
         nonlocal count
-        if depth > MAX_TYPE_DEPTH or (count := count + 1) > _MOST_NESTED_FIELDS:
+        if depth > MAX_TYPE_DEPTH:
             raise FileError("the schema nests too deep, or holds itself", path, field.line)
+        if (count := count + 1) > _MOST_NESTED_FIELDS:
+            reason = f"a schema has at most {_MOST_NESTED_FIELDS:,} fields, nested ones included"
+            raise FileError(reason, path, field.line)
         kind, element, inner = field.get("type", ""), field.find("element-type"), field.find("schema")
         if kind == "list" and element is not None:
             return f"list({type_of(element, depth + 1)})"

@@ -109,7 +109,6 @@ def test_mistakes_are_json_with_a_status_and_a_remedy(plant, http, quotes):
         ("POST /tables/Quotes/tuples", '[{"symbol": "A", "bid": 1e99999999999999999999}]', 400, "out of range"),
         ("POST /tables/Quotes/tuples", '[{"symbol": "\\ud800"}]', 400, "row 0"),
         ("POST /tables/Quotes/tuples", '[{"\\ud800": 1}]', 400, "row 0"),
-        ("POST /tables/Quotes/tuples", " " * (17 << 20), 413, "16 MiB"),
         ("POST /tables/Quotes/tuples", (b" " * (1 << 20) for _ in range(17)), 413, "16 MiB"),
         ("POST /tables/Trades/tuples", '[{"raw": "é"}]', 400, "base64"),
         ("POST /tables/Best/tuples", "[]", 400, "only be queried"),

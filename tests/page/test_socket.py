@@ -127,13 +127,6 @@ def test_a_message_that_the_page_would_not_send_closes_the_socket(plant, name):
         assert close_code(client) == 4400
 
 
-def test_a_message_that_is_too_large_closes_the_socket(plant):
-    # The gateway hangs up on seeing the length, so the sending may fail, and the code may be lost.
-    with client_of(plant) as client, pytest.raises(ConnectionClosed):
-        client.send("ping", padding=" " * (1 << 20))
-        client.take()
-
-
 def test_a_result_that_does_not_fit_is_refused(plant, monkeypatch):
     monkeypatch.setattr(results, "MAX_CELLS", 150_000)
     plant.create_table("Big", "id long", key="id")

@@ -165,16 +165,13 @@ def test_an_error_points_at_its_place(fills, marked, message):
 @pytest.mark.parametrize(
     ("expression", "message"),
     [
-        ("abs(" * 5000 + "size" + ")" * 5000, "nests at most 128"),
-        ("+".join(["size"] * 5000), "nests at most 128"),
         (" AND ".join(["true"] * 10_001), "at most 10,000 terms"),
         ("size" + " BETWEEN 1 AND 2)" * 100, "unexpected"),
         ("(" * 100 + "size" + " BETWEEN 1 AND 2)" * 100, "at most 10,000 terms"),
         ("nullif(" * 60 + "size" + ", 1)" * 60, "at most 10,000 terms"),
-        ("'" + "x" * 100_000 + "'", "at most 100,000 characters"),
         ("1e999999999", "out of range"),
     ],
-    ids=range(8),
+    ids=range(5),
 )
 def test_a_query_past_a_limit_is_refused(fills, expression, message):
     with pytest.raises(QueryError, match=message):
@@ -182,7 +179,6 @@ def test_a_query_past_a_limit_is_refused(fills, expression, message):
 
 
 def test_a_query_at_the_limits_runs(fills):
-    assert fills.query(f"SELECT {'abs(' * 126}size{')' * 126} FROM t LIMIT 1") == [(1,)]
     assert fills.query(f"SELECT max({'+'.join(['size'] * 120)}) FROM t HAVING {'NOT ' * 120}true") == [(600,)]
     assert fills.query(f"SELECT count() FROM t WHERE size IN ({','.join(map(str, range(3, 15_000)))})") == [(3,)]
 

@@ -118,7 +118,6 @@ def test_one_named_class_reads_plainly_and_may_be_named_in_a_write(plant):
         ({"classes": {"A": []}}, "between 1 and 1024 fields"),
         ({"classes": ["A"]}, "a map from each class's name"),
         ({"classes": {"A": "n int"}, "fields": "m int"}, "not both"),
-        ({"classes": {f"C{n}": "n int" for n in range(257)}}, "at most 256 classes"),
         ({"fields": "n int", "instrument_type": "n"}, "must be a string"),
     ],
 )

@@ -44,8 +44,12 @@ class _CsvFile:
     def __init__(self, source: Source, names: list[str], spool: IO[bytes], progress: Progress) -> None:
         self._source, self._spool, self._progress = source, spool, progress
         with source.lines() as lines:
-            self._head = lines.readlines(_HEAD_BYTES)[:HEAD_LINES]
-            self._head += islice(lines, max(3 - len(self._head), 0))
+            self._head: list[str] = []
+            size = 0
+            for line in islice(self._within_limit(lines), HEAD_LINES):
+                self._head.append(line)
+                if (size := size + len(line)) > _HEAD_BYTES and len(self._head) >= 3:
+                    break
         for number, line in enumerate(self._head, 1):
             if not is_utf8(line) or (number == 1 and "\0" in line):
                 raise self._fault(number, NOT_UTF8)
@@ -121,7 +125,7 @@ class _CsvFile:
         layout, last = self._layout, self._layout.lines_above_data
         with self._source.lines() as lines:
             reader = csv.reader(
-                islice(lines, last, None),
+                islice(self._within_limit(lines), last, None),
                 delimiter=layout.separator,
                 skipinitialspace=layout.separator != " ",
                 strict=True,
@@ -135,6 +139,13 @@ class _CsvFile:
                         raise self._fault(row.first_line, wrong_width(layout, len(cells)))
             except csv.Error:
                 raise self._fault(last + 1, BAD_QUOTE) from None
+
+    def _within_limit(self, file: IO[str]) -> Iterator[str]:
+        """Its lines, without ever holding all of one that is too long."""
+        for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE_BYTES + 1), ""), 1):
+            if len(line) > _MAX_LINE_BYTES // 4 and len(line.encode(errors="replace")) > _MAX_LINE_BYTES:
+                raise self._fault(number, f"a line has at most {_MAX_LINE_BYTES >> 20} MiB; shorten it")
+            yield line
 
     def _protects(self, text: str) -> bool:
         if self._layout.quotes_everything:
