@@ -29,7 +29,8 @@ def test_a_stream_whose_creation_was_cut_short_keeps_what_it_then_acknowledges(t
             site.disk.set_trap(Trap.KILL, "catalogue.json", 6)
             creating = threads.submit(plant.create_stream, "New", "n long")
             assert site.node.wait(60) == -signal.SIGKILL
-            restart(site).close()
+            site.stop()
+            site.start()
             creating.result()
             plant.publish("New", [(1,)])
         site.stop()
