@@ -1,6 +1,7 @@
 """Which of a project's nodes a process is, and which node has each thing that the project defines."""
 
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from tickplant.node.catalogue import Catalogue
@@ -32,6 +33,18 @@ def choose_node(project: Project | None, name: str | None) -> str | None:
     if name is not None and name not in project.nodes:
         raise DefinitionError(no_such_node(name, list(project.nodes)))
     return name or next(iter(project.nodes))
+
+
+def usual_folder(project: Project, here: str) -> str:
+    """Several nodes may be started from one folder. One that has been using the lone node's goes on doing so."""
+    shared, own = NodeSpec.data, f"{NodeSpec.data}-{here}"
+    if here == project.default_node and not Path(own).exists():
+        return shared
+    if Path(own).exists() or not Path(shared, "catalogue.json").exists():
+        return own
+    catalogue = Catalogue(Path(shared), only_read=True)
+    is_its_own = catalogue.membership.node == here if catalogue.membership else bool(catalogue.streams)
+    return shared if is_its_own else own
 
 
 def check_folder(catalogue: Catalogue, project: Project | None, here: str | None) -> None:

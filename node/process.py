@@ -19,7 +19,7 @@ from tickplant.node.gateway import Gateway, check_exposure, url_of
 from tickplant.node.node import Node
 from tickplant.node.notifying import ServiceManager
 from tickplant.node.pending import Pending, is_down
-from tickplant.node.place import Place, check_folder, choose_node, listening_at_url
+from tickplant.node.place import Place, check_folder, choose_node, listening_at_url, usual_folder
 from tickplant.node.roster import STREAM_ACTOR, TABLE_ACTOR
 from tickplant.project.node import NodeSpec
 from tickplant.project.problems import Level
@@ -61,6 +61,8 @@ def run(settings: Settings, on_ready: Callable[[str, str | None], None], owner_p
     chosen = ({} if project is None else node_settings(project, here)) | settings.given
     if project is not None and here is not None:
         chosen = listening_at_url(project, here, chosen) | chosen
+        if "data" not in chosen:
+            chosen["data"] = usual_folder(project, here)
     spec = NodeSpec(**chosen)
     log_as(f"node/{name}", level := parse_level(spec.log_level))
     if project is not None and project.problems.of(Level.ERROR):
