@@ -106,6 +106,13 @@ class Contents:
         kind, _, name = actor.partition("/")
         return self.streams.get(name) if kind == "stream" else self.tables.get(name) if kind == "table" else None
 
+    def clashes_with(self, actor: str, stream: str | None) -> bool:
+        """A table and a stream share a name only if the one follows the other. The actor follows `stream`."""
+        kind, _, name = actor.partition("/")
+        if kind == "table":
+            return name in self.streams and stream != name
+        return name in self.tables and getattr(self.tables[name].spec, "stream", None) != name
+
     def upstream_of(self, name: str) -> set[str]:
         """The names of all that a derived table is made from, at any remove."""
         found, waiting = set[str](), [name]

@@ -89,5 +89,6 @@ class Membership:
         copy = [remembered.folder, remembered.generation, remembered.digest]
         return remembered.folder != self.folder and copy not in self.replaces
 
-    def holder_of(self, actor: str) -> str | None:
-        return next((name for name, each in sorted(self.manifests.items()) if actor in each.actors), None)
+    def holder_of(self, actor: str, preferred: str | None = None) -> str | None:
+        holders = [name for name, each in self.manifests.items() if actor in each.actors]
+        return preferred if preferred in holders else min(holders, default=None)

@@ -67,8 +67,7 @@ class Merging:
         assert membership is not None
         replaces = [*earlier.replaces, *membership.replaces, [earlier.folder, earlier.generation, earlier.digest]]
         replaces = [each for at, each in enumerate(replaces) if each not in replaces[at + 1 :]][-_MOST_REPLACED:]
-        # The tables of a node that has lost its streams have nothing to go on from.
-        contents = catalogue if earlier.streams else self._as_it_was(earlier, membership, built)
+        contents = self._as_it_was(earlier, membership, built)
         dropped = catalogue.lasting().keys() - contents.lasting().keys() - built.origins.keys()
         self._files += catalogue.become(contents, replace(membership, replaces=replaces, has_taken_up=True))
         children = self._directory.tree.by_name
@@ -80,10 +79,14 @@ class Merging:
         is_later_word = membership.has_taken_up or [earlier.folder, earlier.generation] in [
             each[:2] for each in membership.replaces
         ]
+        if earlier.streams:
+            # They are lost, and a job may have needed them. Its tables on other nodes' streams still have their bases.
+            lost = {each.identity for each in theirs.streams.values()}
+            theirs = Contents(tables={k: v for k, v in theirs.tables.items() if lost.isdisjoint(earlier.reads[k])})
         if is_later_word:
             theirs.tables, theirs.jobs = theirs.tables | mine.tables, theirs.jobs | mine.jobs
         # What the folder had at an earlier generation, and the last copy did not, has been dropped since.
-        since = 0 if is_later_word else membership.since
+        since = 0 if is_later_word or earlier.streams else membership.since
         others = others_in(old, built.project)
         draft = Draft(replace(old.copy(), streams=mine.streams, tables={}, jobs={}), self._inputs.compiler)
         entries: dict[str, Entry[Any]] = others.by_actor()

@@ -96,9 +96,7 @@ class Node:
                 "usage_elsewhere": overview.usage_elsewhere,
                 "sessions": lambda: overview.with_others("sessions", report_sessions(server)),
                 "pairs": lambda name=None: (
-                    overview.with_others("pairs", pairs.pairs())
-                    if name is None
-                    else routing.call("pairs", {"name": name})
+                    overview.pairs(pairs.pairs()) if name is None else routing.call("pairs", {"name": name})
                 ),
             }
 

@@ -38,6 +38,22 @@ class Overview:
     def with_others(self, method: str, own: list[Row]) -> Pending:
         return self._gather(method, lambda answers: own + [row for each in answers.values() for row in each])
 
+    def pairs(self, own: list[Row]) -> Pending:
+        """A list that left some out would pass for the whole, so it waits for a slow node, and marks a silent one."""
+
+        def combine(answers: dict[str, Any]) -> list[Row]:
+            unknown = dict.fromkeys(("source", "target", "state", "position", "lag", "lag_seconds"))
+            silent = [
+                {"name": actor, **unknown, "state": "unreachable", "error": peer.trouble}
+                for name, peer in self._cluster.peers.items()
+                if name not in answers
+                for actor in self._routing.actors_of(name)
+                if actor.startswith("replication/")
+            ]
+            return own + [row for each in answers.values() for row in each] + silent
+
+        return self._gather("pairs", combine, is_hasty=False)
+
     def supervisors(self) -> Pending:
         own = self._operations.supervisors()
         return self._gather(
@@ -48,7 +64,7 @@ class Overview:
         """By node and then by process, since a process's id means nothing on another host."""
         return self._gather("usage", lambda answers: {name: answers.get(name, {}) for name in self._cluster.peers})
 
-    def _gather(self, method: str, combine: Callable[[dict[str, Any]], Any]) -> Pending:
+    def _gather(self, method: str, combine: Callable[[dict[str, Any]], Any], is_hasty: bool = True) -> Pending:
         peers = [each for each in self._cluster.peers.values() if each.is_reachable]
         asked = {each.name: self._routing.ask(each, method, {}) for each in peers}
         is_late = False
@@ -65,7 +81,8 @@ class Overview:
                     answers |= {name: answer.result()} if answer.is_due() else {}
             return combine(answers)
 
-        self._reactor.after(PATIENCE_SECONDS, give_up)
+        if is_hasty:
+            self._reactor.after(PATIENCE_SECONDS, give_up)
         return Pending(lambda: is_late or all(each.is_due() for each in asked.values()), result)
 
     def _rows(self) -> list[Row]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 
 from tickplant.node.catalogue import Catalogue
 from tickplant.node.checking import Build
@@ -93,6 +94,10 @@ class Records:
             return f"the projects on {both} differ in {_some(differing)}; give both the same, and reload"
         if twice := sorted(set(theirs.actors) & set(self.own().actors), reverse=True):
             return f"{both} each have {_some(twice)}; drop one, as in {twice[0]}@{node}"
+        own = self._catalogue.own()
+        for kind, each in [*product(["table"], theirs.tables), *product(["stream"], theirs.streams)]:
+            if own.clashes_with(actor := f"{kind}/{each['name']}", each.get("stream")):
+                return f"{both} each have something named {each['name']}; drop one, as in {actor}@{node}"
         return None
 
     def learn(self, teller: str, sent: dict[str, Manifest]) -> None:

@@ -22,10 +22,15 @@ _SERVING = ("indices", "publish_interval")
 
 
 def others_in(catalogue: Catalogue, project: Project) -> Contents:
-    """What the project's other nodes last said that they have. Of two with one name, the first node's counts."""
+    """What the project's other nodes last said that they have.
+
+    Of two with one name, the one that this node already uses counts, and otherwise the first node's.
+    """
     others, manifests = Contents(), catalogue.membership.manifests if catalogue.membership else {}
-    for name in sorted(manifests.keys() & project.nodes.keys(), reverse=True):
-        theirs = contents_of(manifests[name].to_wire(), name)
+    names = sorted(manifests.keys() & project.nodes.keys(), reverse=True)
+    said = [contents_of(manifests[name].to_wire(), name) for name in names]
+    in_use = {(each.node, each.identity) for each in catalogue.lasting().values()}
+    for theirs in [*said, *(each.only(lambda entry: (entry.node, entry.identity) in in_use) for each in said)]:
         others.streams, others.tables = others.streams | theirs.streams, others.tables | theirs.tables
         others.jobs |= theirs.jobs
     return others
@@ -67,9 +72,12 @@ class Revision:
 
         own = self._catalogue.only(lambda each: each.node is None and each.origin is None)
         self._draft.provide(name for name in self._catalogue.tables if name in ALERT_TABLES)
-        entries = {
-            actor: each for actor, each in (others.by_actor() | own.by_actor()).items() if not self._new.find(actor)
+        theirs = {
+            actor: each
+            for actor, each in others.by_actor().items()
+            if not own.clashes_with(actor, getattr(each.spec, "stream", None))
         }
+        entries = {actor: each for actor, each in (theirs | own.by_actor()).items() if not self._new.find(actor)}
         for actor, error in self._draft.add_all(entries, refit).items():
             if entries[actor].node is None or self.minds_others:
                 self._refuse_misfit(actor, entries[actor].spec.name, error)
@@ -140,6 +148,11 @@ class Revision:
             )
 
     def _carry_table(self, old: AnyTable, new: AnyTable | None) -> None:
+        if new is None and old.node is not None and old.node not in self._project.nodes:
+            if self._has_base(old) and old.spec.name not in self._discard:
+                reason = f"alone holds rows that retention has removed, and its node {old.node} has left the project"
+                self._refuse(old, f"{reason}. Put the node back")
+            return
         if (new or old).node is not None or old.identity == UNKNOWN:
             return
         if new is not None and self._continues(old, new):

@@ -97,6 +97,9 @@ class Routing:
         has_rows = method in ("create_stream", "create_table") and settings.keys() & {"fields", "classes"}
         if self._cluster.may_move and (has_rows or arguments.get("kind") == "spool"):
             raise DefinitionError(f"the node {self._cluster.name} may move, and leave its disk behind; choose another")
+        recorder = self._cluster.peers.get(self._cluster.default_node)
+        if (method, arguments.get("kind")) == ("create_job", "alert") and recorder is not None:
+            return self._synced(then(self._cluster.sync(), lambda _: self._create_rule(recorder, arguments)))
         result = self._run_here(method, arguments)
         if method == "drop":
             self._cluster.records.note_drop()
@@ -119,6 +122,12 @@ class Routing:
         was_reachable = peer.is_reachable
         peer.ask("passed_on", {"method": method, "arguments": arguments}, on_answer)
         return Pending(lambda: bool(outcome), result)
+
+    def _create_rule(self, recorder: Peer, arguments: dict[str, Any]) -> Any:
+        """Its maker is promised that it sees every later write, and it cannot start until it can record alerts."""
+        if not recorder.is_reachable:
+            raise UnavailableError(f"the rule was not made, since alerts go to the default node: {recorder.trouble}")
+        return self._run_here("create_job", arguments)
 
     def _synced(self, result: Any) -> Any:
         return then(result, lambda value: then(self._cluster.sync(), lambda _: value))
@@ -161,7 +170,8 @@ class Routing:
         if name in tree.by_name or (entry is not None and entry.node is None):
             return None, name
         # Whoever says that it has it comes before whoever should.
-        nodes = [cluster.records.membership.holder_of(name), entry and entry.node, self._catalogue.placed.get(name)]
+        known = None if entry is None else entry.node
+        nodes = [cluster.records.membership.holder_of(name, known), known, self._catalogue.placed.get(name)]
         return next((each for each in nodes if each in cluster.peers), None), name
 
     def actors_of(self, node: str) -> list[str]:

@@ -17,7 +17,8 @@ from tickplant.tuples.errors import DefinitionError, suggest
 MAX_NODES = 32
 NOT_ACTORS = ("user", "role", "alerting")
 
-_SECRET = re.compile("password|token|secret", re.IGNORECASE)
+# A hash gives nothing away, and a login that one node has yet to revoke is worth telling of.
+_SECRET = re.compile("(password|token|secret)(?!.hash)", re.IGNORECASE)
 
 
 def check_node_block(name: str, settings: dict[str, Any]) -> None:

@@ -1,5 +1,7 @@
 """Nodes that start at different times, lose each other, or disagree."""
 
+import shutil
+
 import pytest
 
 import tickplant
@@ -37,10 +39,14 @@ def test_each_serves_what_it_has_and_catches_up(tmp_path):
 
         nodes.kill("b")
         a.create_stream("Twin", "of_a int")
+        a.create_stream("Clash", "n int")
         nodes.kill("a")
         b = nodes.start("b")
         b.create_stream("Twin", "of_b int", node="b")
+        b.create_table("Clash", query="SELECT count() AS n FROM Own", node="b")
         b.publish("Own", [(5,)])
+        with pytest.raises(tickplant.UnavailableError, match="the rule was not made"):
+            b.create_alert("Blind", query="SELECT * FROM Own", node="b")
         assert rows(b, "SELECT * FROM Own") == [(5,)] and b.describe("Later")["fields"] == ["n long"]
         assert status_of(b, "stream/Later")["state"] == "unreachable"
         wait_for_state(b, "table/Sum", "running")
@@ -54,6 +60,17 @@ def test_each_serves_what_it_has_and_catches_up(tmp_path):
         wait_for(lambda: "a and b each have stream/Twin" in status_of(a, "node/b")["error"])
         a.drop("stream/Twin@b")
         assert b.describe("Twin")["fields"] == ["of_a int"]
+        assert status_of(a, "node/a")["error"] is status_of(b, "node/b")["error"] is None
+        assert "drop one, as in table/Clash@b" in status_of(a, "node/b")["error"]
+        a.drop("table/Clash@b")
+
+        # The loss of b's own stream must not cost the rows that only its table on a's stream holds.
+        nodes.kill("b")
+        shutil.rmtree(tmp_path / "b")
+        b = nodes.start("b", "--discard", "node/b")
+        wait_for(lambda: "taking up" in nodes.log("b"))
+        wait_for_state(a, "table/Sum", "running")
+        assert rows(a, "SELECT * FROM Total") == [(100,)] and rows(a, "SELECT * FROM Own") == []
         with b.live("SELECT * FROM Sum") as live:
             a.stop_actor("stream/Later")
             wait_until(live, lambda stale, _: stale)
@@ -79,6 +96,9 @@ def edit_one_node_at_a_time(nodes, a, b):
     nodes.write(CONF.replace("count()", "count() + 1"))
     with pytest.raises(tickplant.DefinitionError, match="Total alone holds rows that retention has removed"):
         b.reload()
+    (nodes.project / "tickplant.conf").write_text(f'nodes.a.url = "{a.url}"\n{CONF.splitlines()[1]}')
+    with pytest.raises(tickplant.DefinitionError, match=r"Total alone holds rows .* its node b has left"):
+        a.reload()
 
     nodes.write(CONF.replace("Total { node = b,", "Total {"))
     assert b.reload()["stopped"] == ["table/Total"]

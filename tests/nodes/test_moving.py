@@ -63,6 +63,7 @@ def test_a_node_moves_back_to_a_folder_that_is_out_of_date(tmp_path):
         live = a.live("SELECT * FROM Sum")
 
         nodes.kill("b")
+        assert [(each["name"], each["state"]) for each in a.replications()] == [("replication/Copy", "unreachable")]
         nodes.start("b", "--generation", "2", data="b2")
         a.publish("S", [(2,)])
         wait_until(live, lambda _, result: result == [{"n": 3}])

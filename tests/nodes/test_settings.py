@@ -7,12 +7,18 @@ import pytest
 import tickplant
 from tests.helpers import ROOT
 from tests.projects.projects import write
+from tickplant.node.catalogue import Catalogue
 from tickplant.node.checking import build, check_project, node_settings
 from tickplant.node.compiler import Compiler
-from tickplant.node.place import choose_node, listening_at_url
+from tickplant.node.contents import Contents, Entry, listed
+from tickplant.node.manifests import Manifest, Membership
+from tickplant.node.place import choose_node, listening_at_url, usual_folder
+from tickplant.node.revision import others_in
+from tickplant.project.model import Project
 from tickplant.project.nodes import digests_of, movable_nodes, read_addresses
 from tickplant.project.problems import Level
 from tickplant.project.reading import read_project
+from tickplant.project.specs import StreamSpec
 
 NODES = 'nodes { a.url = "tcp://127.0.0.1:1", b.url = "127.0.0.2:2", c.url = "tcp://far.example:3" }\n'
 HEAD = NODES + "default-node = a\n"
@@ -89,6 +95,7 @@ def test_digests_tell_of_definitions_and_not_of_hosts_or_secrets(tmp_path):
     assert [name for name, each in digests("third", "streams.Extra.node = b").items() if first[name] != each] == [
         "stream/Extra"
     ]
+    assert digests("fourth", "users.ann.token-hashes = [x]")["user/ann"] != first["user/ann"]
 
 
 def test_a_file_of_addresses(tmp_path):
@@ -104,3 +111,30 @@ def test_a_lone_node_refuses_the_name_of_another(plant):
     plant.create_stream("Here", "n int", node="local")
     with pytest.raises(tickplant.NotFoundError, match="no node 'b'"):
         plant.create_table("There", "n int", node="b")
+
+
+def test_nodes_that_are_started_from_one_folder_keep_their_data_apart(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (project := Project(tmp_path)).default_node = "a"
+    (tmp_path / "data").mkdir()
+    catalogue = Catalogue(tmp_path / "data")
+    assert [usual_folder(project, each) for each in "ab"] == ["data", "data-b"]
+    # A lone node's rows are not passed over in silence.
+    catalogue.become(Contents({"S": Entry(StreamSpec("S", ["n int"]))}))
+    assert usual_folder(project, "b") == "data"
+    catalogue.become(catalogue, Membership("a"))
+    assert [usual_folder(project, each) for each in "ab"] == ["data", "data-b"]
+    catalogue.become(catalogue, Membership("b"))
+    assert usual_folder(project, "b") == "data"
+
+
+def test_a_third_node_keeps_to_the_stream_that_it_used_before_another_took_the_name(tmp_path):
+    streams = {node: Entry(StreamSpec("S", ["n int"]), node=node) for node in "ab"}
+    manifests = {
+        node: Manifest(node, 0, [], {}, **listed(Contents({"S": each})), reads={}, bases=[], actors=["stream/S"])
+        for node, each in streams.items()
+    }
+    (project := Project(tmp_path)).nodes = dict.fromkeys("abc")
+    (catalogue := Catalogue(tmp_path)).become(Contents({"S": streams["b"]}), Membership("c", manifests=manifests))
+    assert others_in(catalogue, project).streams["S"].identity == streams["b"].identity
+    assert catalogue.membership.holder_of("stream/S", "b") == "b"
