@@ -170,8 +170,7 @@ class Link:
             self._connection = None
 
     def _lose(self, orderly: bool = False) -> None:
-        # If the silence still counted, each tick would lose the link again, and put off its retry for ever.
-        was_open, self._silent_seconds = self.is_open, 0
+        was_open = self.is_open
         self._disconnect()
         if was_open and self._conversation is not None:
             self.trouble = f"the connection to {self.target} was lost"
@@ -245,7 +244,8 @@ class Link:
     def _tick(self) -> None:
         if (conversation := self._conversation) is None:
             return
-        self._silent_seconds += _TICK_SECONDS
+        # Between attempts there is nothing to lose, and losing it at each tick would put off the retry for ever.
+        self._silent_seconds = 0 if self._connection is None else self._silent_seconds + _TICK_SECONDS
         # A call waits for a busy or restarting actor for as long as its caller likes, provided that the node is there.
         excused = self.is_open or (self._node_answered and not conversation.resumable)
         self._waited_seconds = 0 if excused else self._waited_seconds + _TICK_SECONDS
