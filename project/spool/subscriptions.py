@@ -66,8 +66,9 @@ def read_subscription(folder: Path) -> Subscription:
             if group := found.groups.get(name):
                 group.low, group.high = max(group.low, low), max(group.high, high)
                 continue
-            found.groups[name] = group = Group(groups[name], low, high, dict(read_group(groups[name])))
-            for line, wish in group.wishes.items():
+            found.groups[name] = group = Group(groups[name], low, high, {})
+            for line, wish in read_group(groups[name]):
+                group.wishes[line] = wish
                 if wish.relation.startswith("/"):
                     if (patterns := patterns + 1) > MAX_PATTERNS:
                         raise FileError(f"a subscriber has at most {MAX_PATTERNS:,} patterns", group.path, line)

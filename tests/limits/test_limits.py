@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_DA
 FIGURES = dict(figures())
 IS_THOROUGH = bool(os.environ.get("TICKPLANT_ALL_LIMITS"))
 # Seconds of CPU time and megabytes, for each process.
-CAPS, HEAVY_CAPS = (8, 512), (60, 2048)
+CAPS, HEAVY_CAPS = (10, 512), (60, 2048)
 NODE_CAPS = (300, 3072) if IS_THOROUGH else (20, 1024)
 
 

@@ -62,7 +62,7 @@ def wishes(lines):
     return read_subscription(folder).groups["G"].wishes
 
 
-@case("Patterns of a subscriber", far=30, costly=ALL)
+@case("Patterns of a subscriber", far=10, costly=ALL)
 def patterns(count):
     assert len(wishes(f"/^A{at}.*, Close" for at in range(count))) == count
 

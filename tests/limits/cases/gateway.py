@@ -2,6 +2,7 @@ import json
 import os
 import resource
 import socket
+import threading
 from contextlib import ExitStack, contextmanager, suppress
 from http.client import HTTPResponse
 from types import SimpleNamespace
@@ -106,6 +107,8 @@ def show(client, sql, id=1, **window):
 
 
 def show_all(queries, per_socket):
+    # Each socket has a thread, whose stack counts towards the cap.
+    threading.stack_size(256 << 10)
     with with_table("Empty"), ExitStack() as stack:
         for at, sql in enumerate(queries):
             if not at % per_socket:

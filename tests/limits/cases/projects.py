@@ -31,7 +31,7 @@ def values_of(text, others=None):
 
 @case("Streams, tables, actors and the like", far=3, costly=ALL, is_heavy=True)
 def definitions(count):
-    built = check("".join(f'streams.S{at}.fields = "n int"\n' for at in range(count)))
+    built = check("streams {\n" + "".join(f'S{at}.fields = "n int"\n' for at in range(count)) + "}")
     assert len(built.draft.contents.streams) == count
 
 
