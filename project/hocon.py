@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +35,17 @@ class Document:
 
     def places_under(self, *setting: str) -> dict[Setting, Place]:
         size = len(setting)
-        below = {path[size:]: place for path, place in self.places.items() if path[:size] == setting}
+        near = self._by_definition.get(setting[:2], {}) if size >= 2 else self.places
+        below = {path[size:]: place for path, place in near.items() if path[:size] == setting}
         return {(): self.place_of(*setting)} | below
+
+    @cached_property
+    def _by_definition(self) -> dict[Setting, dict[Setting, Place]]:
+        """By section and name, or each definition would look through them all."""
+        found: dict[Setting, dict[Setting, Place]] = defaultdict(dict)
+        for path, place in self.places.items():
+            found[path[:2]][path] = place
+        return found
 
 
 def read_hocon(path: Path, project: Project, is_liveview: bool = False) -> Document | None:

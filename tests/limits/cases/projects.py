@@ -29,7 +29,7 @@ def values_of(text, others=None):
     return document.values
 
 
-@case("Streams, tables, actors and the like", far=3, costly=ALL, is_heavy=True)
+@case("Streams, tables, actors and the like", far=3, costly=ALL)
 def definitions(count):
     built = check("streams {\n" + "".join(f'S{at}.fields = "n int"\n' for at in range(count)) + "}")
     assert len(built.draft.contents.streams) == count
