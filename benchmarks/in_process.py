@@ -17,6 +17,7 @@ from tickplant.tuples.inputs import to_pieces
 from tickplant.tuples.types import parse_fields
 
 _KEY = (0, 1)
+_FILLING_ROWS = 100_000
 
 
 def new_table(**settings: object) -> PlainEngine:
@@ -24,9 +25,9 @@ def new_table(**settings: object) -> PlainEngine:
 
 
 def encoded_batches(workload: Workload, quotes: pa.Table, batch_size: int) -> list[tuple[int, bytes]]:
-    """Each with the number of its first row. The first fills the table."""
+    """Each with the number of its first row. The first ones fill the table."""
     whole = _join(list(to_pieces(quotes.drop_columns("k"), parse_fields(FIELDS), _KEY)))
-    cuts = [0, *range(workload.keys, len(quotes), batch_size), len(quotes)]
+    cuts = [*range(0, workload.keys, _FILLING_ROWS), *range(workload.keys, len(quotes), batch_size), len(quotes)]
     return [(start, encode(whole, start, stop)) for start, stop in pairwise(cuts)]
 
 
@@ -43,7 +44,7 @@ def measure(workload: Workload, quotes: pa.Table, batch_size: int) -> float:
         engine.append(0, decode(batch, fields), first_row, first_row * 1000, False)
         engine.commit((first_row,), 0)
         changes = [list(iter(each.next_piece, None)) for each in subscriptions]
-        seconds += perf_counter() - started if first_row else 0
+        seconds += perf_counter() - started if first_row >= workload.keys else 0
         # Only to check the answers, and so off the clock. The peer's changes are not applied to anything either.
         for mirror, pieces in zip(mirrors, changes, strict=True):
             for piece in pieces:
