@@ -65,6 +65,8 @@ class Writer:
         self._gathered_cursor: bytes | None = None
         self._gathered_bytes = 0
         self._is_joinable = False
+        # It keeps its texts in the pool, or each batch would make the same symbols anew, and free them.
+        self._last_sent: list[Column] | None = None
         self._counted_from = 0
         self._polled_at = 0.0
         self._is_tended = False
@@ -242,6 +244,7 @@ class Writer:
             return
         kind, class_index = self._gathered_kind.value, self._gathered_class
         is_one_batch = cursor is not None or self._gathered_bytes <= PAGE_BYTES
+        self._last_sent = columns if self._gathered_bytes <= PAGE_BYTES else None
         self._gathered, self._gathered_cursor, self._gathered_bytes = None, None, 0
         start, size, width = 0, columns[0].size, len(self._schema.classes[class_index].fields)
         while True:

@@ -7,12 +7,14 @@ memory a valid column. Every cell owns one reference, and a text is freed with i
 import os
 
 from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcmp, memcpy
 
 cdef Text** table = NULL
 cdef size_t mask = 0
 cdef size_t count = 0
+cdef size_t SPARSE_UP_TO = (1 << 14) - 1
 # Random, so that a feed cannot choose values that collide.
 cdef uint64_t seed = int.from_bytes(os.urandom(8), "little")
 
@@ -25,18 +27,29 @@ cdef uint64_t hash_seed() noexcept:
     return seed
 
 
-cdef inline uint32_t hash_bytes(const char* data, Py_ssize_t size) noexcept:
-    cdef uint64_t state = seed + size, word
+cdef inline uint64_t last_word(const char* data, Py_ssize_t size) noexcept:
+    """The last eight bytes, or as many as there are, in loads that may overlap. Most symbols are all in it."""
+    cdef const uint8_t* given = <const uint8_t*>data
+    cdef uint64_t word
+    cdef uint32_t first, last
+    if size >= 8:
+        memcpy(&word, data + size - 8, 8)
+        return word
+    if size < 4:
+        return given[0] | given[size >> 1] << 8 | given[size - 1] << 16
+    memcpy(&first, data, 4)
+    memcpy(&last, data + size - 4, 4)
+    return first | <uint64_t>last << 32
+
+
+cdef inline uint32_t hash_bytes(const char* data, Py_ssize_t size, uint64_t last) noexcept:
+    cdef uint64_t state = mix(seed, size), word
     cdef Py_ssize_t at = 0
-    while at + 8 <= size:
+    while at + 8 < size:
         memcpy(&word, data + at, 8)
         state = mix(state ^ word, seed)
         at += 8
-    word = 0
-    while at < size:
-        word = word << 8 | <unsigned char>data[at]
-        at += 1
-    return <uint32_t>mix(mix(state ^ word, seed), 0)
+    return <uint32_t>mix(mix(state ^ last, seed), 0)
 
 
 cdef int grow() except -1:
@@ -63,14 +76,18 @@ cdef int64_t intern(const char* data, Py_ssize_t size) except -1:
         return 0
     if size >> 31:
         raise MemoryError("a text is larger than 2 GiB")
-    if count * 2 >= mask:
+    # Collisions cost more than a table that is mostly empty, for as long as it fits in the cache.
+    if count * (8 if mask < SPARSE_UP_TO else 2) >= mask:
         grow()
-    cdef uint32_t hashed = hash_bytes(data, size)
+    cdef uint64_t last = last_word(data, size)
+    cdef uint32_t hashed = hash_bytes(data, size, last)
     cdef size_t at = hashed & mask
     cdef Text* text
     while table[at]:
         text = table[at]
-        if text.hash == hashed and text.size == size and memcmp(text.data, data, size) == 0:
+        if text.hash == hashed and text.size == size and (
+            last_word(text.data, size) == last if size <= 8 else memcmp(text.data, data, size) == 0
+        ):
             text.references += 1
             return <int64_t>text
         at = (at + 1) & mask
