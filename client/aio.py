@@ -327,7 +327,7 @@ class AsyncPlant(_Closing):
     """A `Plant` whose methods are awaited, and take the same arguments. It belongs to one event loop."""
 
     def __init__(self, plant: Plant) -> None:
-        self.url = plant.url
+        self.url, self._address = plant.url, plant._address
         self._plant, self._threads = plant, _Threads()
         self._is_closed = False
         self._subscriptions: weakref.WeakSet[_AsyncSubscription[Any]] = weakref.WeakSet()

@@ -67,7 +67,7 @@ class Feed:
         self.error: Error | None = None
         self._timeout = plant._plant._timeout
         self._copy = _Copy(route, params, self._timeout, allow_stale=True, once=False, max_rows=MAX_ROWS)
-        self._wire = Wire(plant.url, route.target)
+        self._wire = Wire(plant._address, route.target)
         self._source = _AsyncSubscription[bool](_Subscription(self._wire, self._copy.absorb), plant)
         self._snapshot: list[Event] | None = None
         self._is_open = False

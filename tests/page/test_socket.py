@@ -12,7 +12,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 import tickplant
 from tests.helpers import ROOT, kill_and_await_successor, wait_for
-from tests.page.rig import READER_TOKEN, WHOLE, client_of
+from tests.page.rig import ADMIN_TOKEN, READER_TOKEN, WHOLE, client_of
 from tickplant.actors.gateway.page import results
 from tickplant.actors.gateway.page.websocket import MAX_QUERIES
 from tickplant.actors.gateway.page.window import MAX_TEXT
@@ -133,7 +133,7 @@ def test_a_result_that_does_not_fit_is_refused(plant, monkeypatch):
     plant.publish("Big", {"id": list(range(100_000))})
 
     async def refusal():
-        async with await tickplant.connect_async(plant.url) as connected:
+        async with await tickplant.connect_async(plant.url, token=ADMIN_TOKEN) as connected:
             stirred = asyncio.Event()
             viewer = type("Viewer", (), {"sort": (), "stir": lambda _: stirred.set()})()
             with results.Results(connected).viewed(plant._route("SELECT * FROM Big"), {}, viewer) as result:

@@ -40,4 +40,5 @@ def test_a_rule_sees_a_row_that_comes_and_goes_while_it_restarts():
         plant.publish("T", [("B", 9), ("B", 1)])
         plant.alter_stream("T", add="venue string", widen="n long", add_classes=QUOTE)
         plant.publish("T", [{"s": "A", "n": 0}])
+        plant.start_actor("alert/big")
         assert [each.rstrip("!") for each in events(plant, "big", 4)] == ["+A", "+B", "-B", "-A"]

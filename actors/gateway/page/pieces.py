@@ -16,7 +16,7 @@ from tickplant.query.layout import Layout
 class Pieces(Answers):
     def __init__(self, plant: AsyncPlant, route: Route, params: Mapping[str, Any]) -> None:
         super().__init__(route, params, plant._plant._timeout, allow_stale=True, once=False)
-        self._wire = Wire(plant.url, route.target)
+        self._wire = Wire(plant._address, route.target)
         self.source = _AsyncSubscription[Piece](_Subscription(self._wire, self._poll_piece), plant)
         self._wire.link.begin(self.follower, plant._plant._timeout)
 
