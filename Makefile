@@ -8,12 +8,15 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-
 # Tests start hundreds of interpreters, each of which would otherwise compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test cluster-test lint bench fuzz chaos soak limits clean
+.PHONY: demo test test-all cluster-test lint bench fuzz chaos soak limits clean
 
 demo: .venv/has-base
 	$(BIN)/tickplant demo $(ARGS)
 
 test: .venv/has-test
+	$(BIN)/pytest -n 3 -m 'not slow' $(ARGS)
+
+test-all: .venv/has-test
 	$(BIN)/pytest -n 3 $(ARGS)
 
 # Needs root, and Nomad on PATH or as NOMAD=. See docs/nomad.md.

@@ -1,5 +1,6 @@
 """Publishing, storing and delivering to one follower in another process, beside Redis and NATS."""
 
+import gc
 import multiprocessing
 import tempfile
 import time
@@ -123,6 +124,9 @@ def _follower() -> Iterator[Connection]:
 
 
 def _follow(pipe: Connection) -> None:
+    # It keeps all that it gets until the end, and the collector would stop it for 100 ms to go through that.
+    gc.disable()
     while True:
+        gc.collect()
         side, size, count = pipe.recv()
         pipe.send(side.follow(size, count, lambda: pipe.send("ready")))

@@ -5,7 +5,7 @@ from typing import Any
 
 from tickplant.client.connection import Connection
 from tickplant.client.history import _to_time
-from tickplant.project.spool.settings import plain
+from tickplant.project.settings import plain
 from tickplant.supervision.reference import RemoteRef
 
 

@@ -1,7 +1,9 @@
 """Which settings each kind of table takes, in Python and in a project's files alike."""
 
+import os
 from collections.abc import Collection, Iterable
 from dataclasses import fields
+from datetime import date, timedelta
 from typing import Any
 
 from tickplant.project.specs import StreamSpec
@@ -46,3 +48,12 @@ def split_table_settings(settings: dict[str, Any]) -> tuple[dict[str, Any], dict
             raise SettingError(f"this table has no setting {setting!r}, which goes with {others}", setting)
     of_stream = {each: settings.pop(each) for each in STREAM_SETTINGS if each in settings and made_from == ["fields"]}
     return of_stream, settings | from_lvconf
+
+
+def plain(value: Any) -> Any:
+    """Python's own kinds of value, as a file would give them."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, date):
+        return f"{value:%Y-%m-%d}"
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -10,6 +10,11 @@ hypothesis.settings.register_profile("thorough", deadline=None, max_examples=500
 hypothesis.settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """A build takes minutes, which at the end the other workers would spend idle."""
+    items.sort(key=lambda item: item.get_closest_marker("install") is None)
+
+
 @pytest.fixture(scope="module")
 def _module_plant(tmp_path_factory):
     with tickplant.start(data=tmp_path_factory.mktemp("data")) as plant:

@@ -17,10 +17,12 @@ COMMAND = [sys.executable, "-P", "-m", "tickplant.cli"]
 
 def wait_for(condition, timeout=30):
     """Returns the condition's first true value."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still false after {timeout} s"
-        time.sleep(0.005)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"still false after {timeout} s"
+        # Asking takes the processor from what is being waited for.
+        time.sleep(min(0.005 + waited / 8, 0.1))
     return value
 
 

@@ -28,7 +28,7 @@ def run(code, folder):
     return ran.stdout
 
 
-@pytest.mark.parametrize("vendor", ["made up", "tardis"])
+@pytest.mark.parametrize("vendor", ["made up", pytest.param("tardis", marks=pytest.mark.slow)])
 def test_the_tutorial(tmp_path, vendor):
     for name in ("trades.csv", "quotes.csv"):
         given = (

@@ -52,7 +52,7 @@ def node(command, folder):
             process.terminate()
 
 
-@pytest.mark.parametrize("way", ["wheel from the sdist", "git"])
+@pytest.mark.parametrize("way", ["wheel from the sdist", pytest.param("git", marks=pytest.mark.slow)])
 def test_an_install_loads_real_ticks_and_agrees_with_duckdb_through_a_restart(tmp_path, way):
     ticks, source = shared_file("data/ticks/big_nasdaq_9_symbols.csv"), copy_of_the_checkout(tmp_path / "source")
     if way == "git":

@@ -3,13 +3,13 @@
 import os
 import re
 from dataclasses import dataclass, field, fields
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
 from tickplant.project.alerts.schedule import Schedule
 from tickplant.project.conversion import convert, hints_of, to_span
-from tickplant.project.settings import check_names
+from tickplant.project.settings import check_names, plain
 from tickplant.project.specs import blaming, column_names, to_seconds
 from tickplant.tuples.errors import SettingError
 
@@ -91,15 +91,6 @@ def spool_spec(settings: dict[str, Any], folder: Path) -> SpoolSpec:
     if Path(spec.spool).is_relative_to(spec.config):
         raise SettingError("the spool folder is in the config folder, where it would pass for a subscriber", "spool")
     return spec
-
-
-def plain(value: Any) -> Any:
-    """Python's own kinds of value, as a file would give them."""
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    if isinstance(value, date):
-        return f"{value:%Y-%m-%d}"
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _day(given: Any) -> str:

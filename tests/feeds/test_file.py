@@ -5,6 +5,8 @@ import random
 import signal
 from decimal import Decimal
 
+import pytest
+
 from tests.feeds.test_tail import rotate
 from tests.helpers import kill_and_await_successor, status_of, wait_for
 
@@ -51,6 +53,7 @@ def test_suspending_pauses_it_also_through_a_rotation_and_a_kill(run, tmp_path):
     assert not len(plant.read(f"{name}.Gaps"))
 
 
+@pytest.mark.slow
 def test_kills_during_writes_and_rotations_lose_and_repeat_nothing(run, tmp_path):
     plant, name = follow(run, path := tmp_path / "t.csv")
     draw, count = random.Random(1), 0

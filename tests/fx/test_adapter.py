@@ -179,6 +179,7 @@ def test_killing_an_adapter_or_its_engine_disturbs_no_other_and_subscriptions_co
             assert (status_of(plant, calm.actor)["restarts"], calm.rows("Gaps")) == (0, [])
 
 
+@pytest.mark.slow
 def test_the_log_level_is_the_more_verbose_of_its_own_and_the_nodes(engine, tmp_path, capfd):
     conf = adapter("loud", engine.port, "log-level = DEBUG") + adapter("quiet", engine.port, "log-level = OFF")
     with start(tmp_path, conf) as plant:

@@ -50,6 +50,7 @@ def test_the_new_copy_goes_on_from_the_old_one_which_stops(tmp_path):
         assert status_of(a, "node/b")["pid"] == nodes.processes["b2"].pid and "Traceback" not in nodes.log("b2")
 
 
+@pytest.mark.slow
 def test_a_node_moves_back_to_a_folder_that_is_out_of_date(tmp_path):
     conf = 'streams.S.fields = "n long"\ntables.Sum { node = b, query = "SELECT sum(n) AS n FROM S" }'
     with Nodes(tmp_path, "ab", conf) as nodes:

@@ -5,6 +5,7 @@ import random
 import re
 from decimal import Decimal
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.helpers import wait_for
@@ -87,6 +88,7 @@ def test_an_error_is_marked_where_it_is_and_parameters_get_boxes(plant, visit):
     expect(page.locator("#sql-shown mark")).to_have_text("bidx")
 
 
+@pytest.mark.slow
 def test_a_chart_is_guessed_follows_the_rows_and_is_restored_by_the_link(plant, visit):
     plant.create_table("Bars", BARS, key="time, symbol")
     plant.publish("Bars", [(at * 60 * 10**9, symbol, 2, 4, 1, 3) for at in range(5) for symbol in "AB"])
@@ -118,6 +120,7 @@ def test_a_chart_is_guessed_follows_the_rows_and_is_restored_by_the_link(plant, 
     expect(again.locator("#alerts")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_a_large_result_is_scrolled_and_sorted_whole_by_keyboard(plant, visit):
     sizes = random.Random(1).sample(range(10**7), 200_000)
     plant.create_table("Big", "id long, size long", key="id")

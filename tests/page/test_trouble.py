@@ -4,6 +4,7 @@ import os
 import re
 import signal
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.helpers import status_of, wait_for, wait_for_state
@@ -35,6 +36,7 @@ def test_the_page_says_when_the_gateway_is_killed_and_recovers_with_the_right_ro
     await_rows(page, [["B", "3"], ["C", "5"]])
 
 
+@pytest.mark.slow
 def test_a_gateway_that_hangs_is_noticed(plant, visit):
     plant.create_table("Quotes", "symbol string", key="symbol")
     page = visit(q="SELECT * FROM Quotes", allowed=["net::ERR_", "WebSocket connection"])

@@ -162,6 +162,7 @@ def filled(row):
 
 
 @pytest.mark.parametrize("has_retention", [False, True], ids=["whole", "retention"])
+@pytest.mark.slow
 def test_streams_tables_and_live_queries_agree_with_a_model(tmp_path, has_retention):
     with ExitStack() as stack:
         run = Run(tmp_path, 1, has_retention, stack)

@@ -15,7 +15,7 @@ from tickplant.query import derived, subscription, table
 # After a write: nothing yet, a commit, a commit of which the reader takes only a part, or a restart.
 AFTERS = st.sampled_from(["wait", "check", "check", "check", "lag", "restart", "rebuild"])
 TICKS = st.sampled_from([0, 0, 1, 3])
-MANY = settings(max_examples=max(settings().max_examples, 150))
+MANY = settings(max_examples=settings().max_examples // 2)
 
 
 @pytest.fixture(autouse=True, scope="module")

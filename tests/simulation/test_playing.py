@@ -182,6 +182,7 @@ def test_kills_lose_and_repeat_no_row(plant, rig, source):
         assert [(row["id"], row["time"]) for row in stored] == expected
 
 
+@pytest.mark.slow
 def test_a_projects_adapter_outlasts_its_node_and_plays_again_only_after_a_change(rig):
     def finished(plant):
         wait_for_state(plant, "adapter/feed", "stopped")
@@ -211,6 +212,7 @@ def test_a_projects_adapter_outlasts_its_node_and_plays_again_only_after_a_chang
         assert finished(plant)[2999:] == [2999, -1, -1]
 
 
+@pytest.mark.slow
 def test_another_pace_or_limit_repeats_no_row(plant, rig):
     plant.create_stream("T", ["n long", "time timestamp"], time="time")
     file = rig.write("a.csv", "n,time\n" + "".join(f"{n},{1_700_000_000 + n}\n" for n in range(10)))

@@ -154,6 +154,7 @@ class Model:
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_random_alters_and_writes_against_a_model(tmp_path, seed):
     model = Model(rng := random.Random(seed))
     node = tickplant.start(data=tmp_path, log_level="error")

@@ -125,6 +125,7 @@ def test_an_older_copy_is_changed_too_and_an_objection_changes_nothing(site, tmp
     assert contents(folder) == before
 
 
+@pytest.mark.slow
 def test_tables_keep_what_retention_has_removed_through_changes_and_kills(site):
     plant, rng, log = site.plant, random.Random(4), []
     plant.create_stream("T", "k int, n int, px decimal(2)", key="k", retain_bytes=64 << 10)

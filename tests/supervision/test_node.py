@@ -171,6 +171,7 @@ def test_the_demo_prints_uncrossed_best_prices():
     assert rows and all(float(row[1]) < float(row[2]) and row[4] == "5" for row in rows)
 
 
+@pytest.mark.slow
 def test_the_demo_redraws_a_terminal_and_tidies_up_on_ctrl_c():
     ours, theirs = os.openpty()
     terminal = {"stdin": theirs, "stdout": theirs, "env": os.environ | {"TERM": "xterm", "COLUMNS": "120"}}
