@@ -1,3 +1,4 @@
+import signal
 from contextlib import suppress
 
 import hypothesis
@@ -8,6 +9,8 @@ import tickplant
 hypothesis.settings.register_profile("quick", deadline=None, derandomize=True, database=None)
 hypothesis.settings.register_profile("thorough", deadline=None, max_examples=5000)
 hypothesis.settings.load_profile("quick")
+# A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):

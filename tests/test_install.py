@@ -14,7 +14,7 @@ import pytest
 from tests.helpers import ROOT, shared_file
 from tests.query.rig import assert_same
 
-pytestmark = [pytest.mark.install, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.install, pytest.mark.slow, pytest.mark.timeout(900)]
 
 SUMMARY = "SELECT id, count(price), min(price), max(price), avg(price) FROM Ticks GROUP BY id ORDER BY id"
 # Only the packaging is under test, and the optimiser takes most of a build's time.
@@ -52,7 +52,7 @@ def node(command, folder):
             process.terminate()
 
 
-@pytest.mark.parametrize("way", ["wheel from the sdist", pytest.param("git", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("way", ["wheel from the sdist", "git"])
 def test_an_install_loads_real_ticks_and_agrees_with_duckdb_through_a_restart(tmp_path, way):
     ticks, source = shared_file("data/ticks/big_nasdaq_9_symbols.csv"), copy_of_the_checkout(tmp_path / "source")
     if way == "git":

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from decimal import Decimal
 
+import pytest
+
 from tests.adapters.test_base import wait_for_rows
 from tests.helpers import status_of, wait_for
 
@@ -32,6 +34,7 @@ def test_a_replaying_port_starts_again_from_the_rows_that_are_left(start, tmp_pa
     assert [lines.readline()[0] for _ in range(3)] == ["A", "C", "D"]
 
 
+@pytest.mark.slow
 def test_adapters_and_simulations_wait_out_a_lock(start):
     plant, feed = start('class = "lines:LinesIn", ports.Prices = Out', OUT + SIMULATED)
     (peer := feed.accept()).sendall(b"A 1\n")

@@ -251,6 +251,7 @@ def test_a_schedule_and_the_times_that_it_missed(plant):
     assert found[0]["Message"] == "A 101.0" and not found[0]["Late"]
 
 
+@pytest.mark.slow
 def test_a_kill_amid_a_schedules_rows_repeats_none(plant):
     plant.publish("Q", [(f"{number} {'x' * 1000}", 101) for number in range(10_000)])
     plant.create_alert("tick", cron="*/2 * * * * *", query="SELECT * FROM Q")

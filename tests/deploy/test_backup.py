@@ -110,6 +110,7 @@ def test_backups_taken_under_load_restore_whole(tmp_path):
             assert_whole(plant, least, replication)
 
 
+@pytest.mark.slow
 def test_one_of_several_nodes_is_restored_under_the_tables_of_another(tmp_path):
     conf = """streams.Ticks { fields = ["n long"] }
               streams.Other { node = b, fields = ["n long"] }

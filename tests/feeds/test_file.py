@@ -36,6 +36,7 @@ def test_f2_a_partial_line_waits_and_a_new_file_follows(run, tmp_path):
     assert not len(plant.read(f"{name}.ErrorOut")) and not len(plant.read(f"{name}.Gaps"))
 
 
+@pytest.mark.slow
 def test_suspending_pauses_it_also_through_a_rotation_and_a_kill(run, tmp_path):
     plant, name = follow(run, path := tmp_path / "t.csv")
     path.write_text("A,1\n")

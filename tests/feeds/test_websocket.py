@@ -123,6 +123,7 @@ def test_f3_repeats_are_dropped_and_gaps_recorded(run, is_killed):
         assert id_gaps(plant, name) == [("C", 6, 8), ("A", 4, 5)]
 
 
+@pytest.mark.slow
 def test_what_is_dropped_while_suspended_is_one_span_also_across_a_reconnect(run):
     with venue(run, COINBASE) as (plant, name, accept):
         (peer := accept()).send(match(1))
@@ -182,6 +183,7 @@ def test_f5_a_malformed_message_is_kept_with_its_reason(run):
         assert any("no such product" in row["Message"] for row in plant.read(f"{name}.StatusOut"))
 
 
+@pytest.mark.slow
 def test_a_mapping_of_ones_own_over_tls_with_fragments_pings_and_a_size_limit(run, tmp_path):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)

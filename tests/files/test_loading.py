@@ -104,6 +104,7 @@ def test_parquet_takes_the_settings_for_times(plant, path):
     assert plant.read("T").to_dicts() == [{"e": 1706702400123000000, "local": 0}]
 
 
+@pytest.mark.slow
 def test_a_dry_run_needs_no_node_and_guards_formulas(path):
     path.write_text("s,n\n=A1,-1\n")
     assert cli("load", path, "--dry-run", "--format", "csv").stdout == "s,n\n'=A1,-1\n"

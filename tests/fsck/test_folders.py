@@ -150,6 +150,7 @@ def test_through_a_node_a_bad_checkpoint_changes_nothing_and_a_bad_base_fails_it
             base.write_bytes(sound)
 
 
+@pytest.mark.slow
 def test_from_a_finding_to_a_stream_that_has_its_sound_rows_again(data):
     log = one(data, "streams/Fills-*/*.log")
     start, end = row_spans(log)[2]

@@ -38,6 +38,7 @@ def test_a_killed_gateway_comes_back_on_its_port_and_a_request_meanwhile_waits(p
     assert http.get("/healthz").status_code == 200
 
 
+@pytest.mark.slow
 def test_tls_and_other_names_from_a_project(tmp_path):
     (authority := trustme.CA()).issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "a.pem")
     (tmp_path / "tickplant.conf").write_text("""

@@ -16,6 +16,7 @@ tables.Own { node = b, fields = ["n long"] }
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 def test_each_serves_what_it_has_and_catches_up(tmp_path):
     with Nodes(tmp_path, "ab", CONF) as nodes:
         a = nodes.start("a")

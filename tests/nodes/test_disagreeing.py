@@ -42,6 +42,7 @@ def standing_in(url, answers):
             thread.join()
 
 
+@pytest.mark.slow
 def test_another_release_or_another_node_is_said_and_does_no_harm(tmp_path):
     addresses = tmp_path / "addresses"
     with Nodes(tmp_path, "ab", 'streams.Own.fields = "n int"') as nodes:

@@ -72,6 +72,7 @@ def test_users_text_stays_text(plant, visit):
     assert page.locator("#desk img, #desk b:text-is('bold')").count() == 0
 
 
+@pytest.mark.slow
 def test_an_error_is_marked_where_it_is_and_parameters_get_boxes(plant, visit):
     plant.create_table("Quotes", "symbol string, bid long", key="symbol")
     plant.publish("Quotes", [("A", 1), ("B' OR '1' = '1", 2)])

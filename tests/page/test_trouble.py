@@ -52,6 +52,7 @@ def test_a_gateway_that_hangs_is_noticed(plant, visit):
     expect(page.locator("#result-state")).to_have_text("Live")
 
 
+@pytest.mark.slow
 def test_a_page_that_draws_no_frames_gets_the_net_change_later(plant, visit):
     plant.create_table("Quotes", "symbol string, bid long", key="symbol")
     plant.publish("Quotes", [("A", 0)])
@@ -77,6 +78,7 @@ def test_a_page_that_draws_no_frames_gets_the_net_change_later(plant, visit):
     assert page.evaluate("bids") == ["1", "4"]
 
 
+@pytest.mark.slow
 def test_a_table_that_is_dropped_and_made_with_other_columns_is_shown_afresh(plant, visit):
     plant.create_table("Quotes", "symbol string, bid long", key="symbol")
     plant.publish("Quotes", [("A", 1)])
@@ -92,6 +94,7 @@ def test_a_table_that_is_dropped_and_made_with_other_columns_is_shown_afresh(pla
     expect(page.locator("#about")).to_contain_text("venue")
 
 
+@pytest.mark.slow
 def test_actors_are_controlled_and_a_result_says_when_it_is_stale(plant, visit):
     plant.create_table("Quotes", "symbol string", key="symbol")
     page = visit(q="SELECT * FROM Quotes", panel="actors")

@@ -10,6 +10,7 @@ def rights_of(user, table):
     return {right.value for right in Right if user.may(right, table)}
 
 
+@pytest.mark.slow
 def test_users_log_in_by_what_the_commands_print(tmp_path):
     token, token_line = cli("token").stdout.splitlines()
     password_line = cli("password", input="pässword\n").stdout.strip()

@@ -35,6 +35,7 @@ SHAPES = [
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_results_are_those_of_a_scan_while_the_table_moves(seed, monkeypatch):
     monkeypatch.setattr(subscription, "_CELLS_PER_PAGE", 14)
     monkeypatch.setattr(table, "_SLOTS_PER_FILL", 2)

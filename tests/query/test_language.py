@@ -178,6 +178,7 @@ def test_a_query_past_a_limit_is_refused(fills, expression, message):
         fills.query(f"SELECT {expression} FROM t")
 
 
+@pytest.mark.slow
 def test_a_query_at_the_limits_runs(fills):
     assert fills.query(f"SELECT max({'+'.join(['size'] * 120)}) FROM t HAVING {'NOT ' * 120}true") == [(600,)]
     assert fills.query(f"SELECT count() FROM t WHERE size IN ({','.join(map(str, range(3, 15_000)))})") == [(3,)]

@@ -8,6 +8,8 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 import tickplant
 from tests.helpers import ROOT, is_gone, kill_and_await_successor, running_node, status_of, wait_for
 from tests.replay.rig import everything, fill, make_feed, subscribed, take
@@ -64,6 +66,7 @@ def test_numbers_and_sessions_outlive_the_node(tmp_path):
     assert numbers == [[(events[0].week, n, n) for n in range(3)]] * 2
 
 
+@pytest.mark.slow
 def test_a_session_waits_for_a_feed_that_its_node_has_yet_to_start(tmp_path):
     (tmp_path / "tickplant.conf").write_text(
         'streams.Fills { fields = ["account string", "n long"] }, feeds.X { stream = Fills, user = account }'

@@ -61,6 +61,7 @@ def test_more_users_than_the_feed_counts_in_memory(plant):
     assert wait_for(lambda: (row := status_of(plant, "feed/X"))["lag"] == 0 and row)["position"] == 50_003
 
 
+@pytest.mark.slow
 def test_the_status_says_how_far_behind_it_is_and_that_its_stream_is_down(plant):
     make_feed(plant, "account long, n long")
     with stopped(plant, "stream/Fills"):

@@ -107,6 +107,7 @@ def test_verify_compares_what_retention_has_left_at_both_ends(here, there):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 2))))
+@pytest.mark.slow
 def test_random_writes_changes_and_truncations_reach_a_chain_of_replicas(here, there, seed):
     chance, is_keyed = random.Random(seed), seed % 2
     classes = {"Trade": FIELDS}

@@ -111,6 +111,7 @@ def test_control_columns_in_a_file_delete_rows(plant, rig):
     assert plant.query("SELECT * FROM T ORDER BY id").to_dicts() == [{"id": 2, "v": 6}, {"id": 3, "v": 7}]
 
 
+@pytest.mark.slow
 def test_a_captured_stream_keeps_its_deletes_and_partial_rows(plant):
     plant.create_table("Book", TRADES, "id", time="time")
     plant.publish("Book", [(1, "A", 1, 1000), (2, "B", 2, 2000)])
@@ -142,6 +143,7 @@ def test_a_dry_run_needs_no_node_and_always_ends(rig):
     assert [json.loads(line)["id"] for line in ran.stdout.splitlines()] == list(range(20))
 
 
+@pytest.mark.slow
 def test_a_mistake_gets_one_message_and_stores_nothing(plant, rig):
     file = rig.folder / rig.write("a.csv", "id,price\n1,2.5\n2,3.5\n3,x\n")
     ran = cli("simulate", file, "--into", "T", url=plant.url)
@@ -154,6 +156,7 @@ def test_a_mistake_gets_one_message_and_stores_nothing(plant, rig):
 
 
 @pytest.mark.parametrize("source", ["made up", "file", "stream"])
+@pytest.mark.slow
 def test_kills_lose_and_repeat_no_row(plant, rig, source):
     plant.create_stream("Trades", TRADES, time="time")
     settings = {"seed": 3}

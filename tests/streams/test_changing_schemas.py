@@ -109,6 +109,7 @@ def test_tail_prints_a_new_header(site):
             tail.terminate()
 
 
+@pytest.mark.slow
 def test_an_older_copy_is_changed_too_and_an_objection_changes_nothing(site, tmp_path):
     site.plant.create_stream("T", "a int")
     site.plant.publish("T", [(1,)])
@@ -166,6 +167,7 @@ def test_tables_keep_what_retention_has_removed_through_changes_and_kills(site):
         assert kept == log[-len(kept) :]
 
 
+@pytest.mark.slow
 def test_bases_that_name_no_inputs_restore_under_new_fields(tmp_path):
     def rows(plant):
         names = ("Latest", "Recent", "Paid.late", *format1.DERIVED)

@@ -150,6 +150,7 @@ def test_classes_in_a_file_keep_their_dots_their_order_and_their_lines(tmp_path)
     assert problem.startswith("tickplant.conf:6: T: unknown type 'lung'")
 
 
+@pytest.mark.slow
 def test_a_project_with_a_simulation_an_alert_and_the_gateway(tmp_path):
     conf = """
         tables.T { classes { Trade = "s string, price double", %s } }
@@ -179,6 +180,7 @@ def test_a_project_with_a_simulation_an_alert_and_the_gateway(tmp_path):
         assert [each["_class"] for each in plant.read("T")][-3:] == ["Trade", "a.Bar", "Halt"]
 
 
+@pytest.mark.slow
 def test_the_commands(plant):
     def run(*arguments):
         ran = cli(*arguments, url=plant.url)

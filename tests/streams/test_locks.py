@@ -82,6 +82,7 @@ def test_a_lock_ends_when_its_holder_dies(plant, holder):
     assert numbers(plant.read("Ticks")) == [2]
 
 
+@pytest.mark.slow
 def test_a_frozen_holder_loses_its_lock_for_good(plant, holder):
     holder.send_signal(signal.SIGSTOP)
     plant.lock("Ticks", wait=30).close()

@@ -115,6 +115,7 @@ def test_hung_and_stopped_processes_are_replaced_and_busy_idle_and_starting_ones
     assert [status_of(plant, f"actor/{name}")["restarts"] for name in ("busy", "idle", "starting")] == [0, 0, 0]
 
 
+@pytest.mark.slow
 def test_one_that_will_not_stop_is_killed(plant, journal, tmp_path):
     plant.spawn(Probe, "probe", args=[str(journal.path)]).proxy().work_until.defer(str(tmp_path / "never"))
     wait_for(lambda: "blocked probe" in journal())

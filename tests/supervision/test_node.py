@@ -68,6 +68,7 @@ def test_a_port_out_of_range_is_refused():
 
 
 @pytest.mark.parametrize("signal_", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+@pytest.mark.slow
 def test_a_signal_stops_actors_in_reverse_and_before_the_streams_that_they_write_to(tmp_path, journal, signal_):
     def heed_hangups():
         signal.signal(signal.SIGHUP, signal.SIG_DFL)

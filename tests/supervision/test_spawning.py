@@ -164,6 +164,7 @@ def test_an_actors_process_holds_no_heavy_module_that_it_does_not_use(plant):
     assert [module for module in heavy if probe.has_loaded(module).get()] == []
 
 
+@pytest.mark.slow
 def test_the_example_runs():
     done = python(ROOT / "examples" / "spread_alarm.py")
     assert (done.stdout, done.returncode) == ("limit: 0.5\nrestarts: 1\nalarms: [{'symbol': 'THIN'}]\n", 0)

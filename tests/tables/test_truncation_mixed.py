@@ -4,6 +4,7 @@ import os
 import random
 
 import duckdb
+import pytest
 
 from tests.alerts.rig import recorded
 from tests.helpers import wait_for
@@ -24,6 +25,7 @@ def raised(plant, rule):
     return messages
 
 
+@pytest.mark.slow
 def test_joins_and_their_rules_agree_with_duckdb_through_truncations_of_either_side(plant):
     rng, model = random.Random(int(os.environ.get("SEED", "4"))), duckdb.connect()
     for name in ("Trades", "Quotes"):
