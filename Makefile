@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := api actors client examples/demo node project query storage supervision transport tuples
 # Python files are linked into the install, so only a new file or a change to compiled code needs another.
-BUILD_INPUTS := setup.cfg setup.py $(shell find $(FOLDERS) -name '*.pyx' -o -name '*.pxd' -o -type d ! -name __pycache__)
+FILE_LIST := .venv/files-$(firstword $(shell find $(FOLDERS) -type f ! -name '*.so' ! -path '*/__pycache__/*' | sort | cksum))
+BUILD_INPUTS := setup.cfg setup.py $(FILE_LIST) $(shell find $(FOLDERS) -name '*.pyx' -o -name '*.pxd')
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --config-settings editable_mode=strict
 
 # Tests start hundreds of interpreters, each of which would otherwise compile the package again.
@@ -51,6 +52,10 @@ clean:
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tickplant needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+
+$(FILE_LIST): | $(BIN)/python
+	@rm -f .venv/files-*
+	@touch $@
 
 .venv/has-base: $(BUILD_INPUTS) | $(BIN)/python
 	@echo "Installing into .venv. Compiling the kernel takes a minute or two the first time."
