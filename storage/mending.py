@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgpack
 from zlib_ng.zlib_ng import crc32
@@ -13,8 +13,8 @@ from tickplant.storage.audit import Audit, Place
 from tickplant.storage.cuts import Cuts
 from tickplant.storage.files import make_folder, sync_data, sync_folder, unfinished
 from tickplant.storage.log import Log, body_entry
-from tickplant.storage.record import NO_TIMES, Header, RecordKind, pack_header
-from tickplant.storage.state import LogState
+from tickplant.storage.record import FIRST_EVENT_KIND, NO_TIMES, Header, RecordKind, pack_header
+from tickplant.storage.state import LogState, new_identity
 from tickplant.tuples.convert import to_dicts
 from tickplant.tuples.decoding import check
 from tickplant.tuples.errors import RowError
@@ -33,7 +33,7 @@ class Salvage(NamedTuple):
     saved: int
     # Sound, but their fields may have been changed by an event that is lost.
     unreadable: int
-    # The lost event may also have been a truncation of some that were saved.
+    # The lost event may also have been a truncation, of rows that were saved or kept.
     has_lost_events: bool
 
 
@@ -48,15 +48,23 @@ class Mender:
         end = self._audit.holes[0].after
         salvage = self._save_rows(end.row if end else 0, 1 << 64)
         kept = end.segment.number if end else 0
+        incident = f"was cut at its damage by fsck: rows from {end.row if end else 0} on are in {self._aside}, or lost"
+        # All that takes room or time comes first. A second attempt would not know of the segments that had gone.
+        if end is not None:
+            self._write_shorter(end, incident, now_ns)
+        for path in self._audit.paths:
+            if int(path.stem) >= kept:
+                _keep_copy(path, self._aside)
         for path in reversed(self._audit.paths):
             if int(path.stem) > kept:
                 set_aside(path, self._aside)
         for path in self._folder.glob("*.index"):
             if path.stem > f"{kept:012}":
                 set_aside(path, self._aside)
-        incident = f"was cut at its damage by fsck: rows from {end.row if end else 0} on are in {self._aside}, or lost"
         if end is not None:
-            self._cut(end, incident, now_ns)
+            unfinished(end.segment.path).replace(end.segment.path)
+            sync_folder(self._folder)
+            set_aside(end.segment.index_path, self._aside)
             return salvage
         for marker in self._folder.glob("*.first"):
             marker.unlink()
@@ -90,28 +98,35 @@ class Mender:
         finally:
             log.close(now_ns)
 
-    def _cut(self, end: Place, incident: str, now_ns: int) -> None:
-        """The shorter file holds the incident before it takes the name."""
-        path, last, payload = end.segment.path, end.header, msgpack.packb(incident)
-        place = last.events, end.row, max(now_ns, last.commit_time), end.offset
-        header = Header(crc32(payload), 0, len(payload), RecordKind.INCIDENT, 0, 0, *place, *NO_TIMES)
+    def _write_shorter(self, end: Place, incident: str, now_ns: int) -> None:
+        """It holds the incident and the truncations before it takes the segment's name."""
+        path, events = end.segment.path, end.header.events
         with path.open("rb") as old, unfinished(path).open("wb") as new:
             for at in range(0, end.offset, _COPY_BYTES):
                 new.write(old.read(min(_COPY_BYTES, end.offset - at)))
-            new.write(pack_header(header, end.segment.salt) + payload)
+            for kind, body in [(RecordKind.INCIDENT, incident), *self._events_to_repeat(end)]:
+                events, payload = events + (kind >= FIRST_EVENT_KIND), msgpack.packb(body)
+                place = events, end.row, max(now_ns, end.header.commit_time), end.offset
+                header = Header(crc32(payload), 0, len(payload), kind, 0, 0, *place, *NO_TIMES)
+                new.write(pack_header(header, end.segment.salt) + payload)
             new.flush()
             sync_data(new.fileno())
         shutil.copymode(path, unfinished(path))
-        _keep_copy(path, self._aside)
-        unfinished(path).replace(path)
-        sync_folder(self._folder)
-        set_aside(end.segment.index_path, self._aside)
+
+    def _events_to_repeat(self, end: Place) -> list[tuple[RecordKind, Any]]:
+        """Rows that were taken back must not return because their truncation came after the cut."""
+        if (state := self._audit.state) is None:
+            return []
+        reaching = [each for each in state.truncations_after(end.header.events) if each.first_removed < end.row]
+        repeated = [(RecordKind.TRUNCATE, state.history[each.events - 1].body) for each in reaching]
+        # They get the numbers of other events, so no position from the old history may fit them.
+        return [(RecordKind.INCARNATION, new_identity()), *repeated] if repeated else []
 
     def _save_rows(self, from_row: int, until_row: int) -> Salvage:
         """A second pass, since only the end of the first has shown every truncation."""
         state, saved, unreadable = self._audit.state, 0, 0
         make_folder(self._aside)
-        with (self._aside / ROWS_FILE).open("w", encoding="utf-8") as file:
+        with unfinished(path := self._aside / ROWS_FILE).open("w", encoding="utf-8") as file:
             for _, header, batch in Audit(self._folder, self._identity, self._schema).rows():
                 if state is None or not from_row <= header.first_row < until_row:
                     continue
@@ -123,6 +138,7 @@ class Mender:
                     saved += 1
             file.flush()
             sync_data(file.fileno())
+        unfinished(path).replace(path)
         sync_folder(self._aside)
         return Salvage(saved, unreadable, state is not None and self._audit.sure_events < len(state.history))
 
@@ -159,6 +175,8 @@ def set_aside(path: Path, aside: Path) -> None:
 
 
 def _keep_copy(path: Path, aside: Path) -> None:
+    if (aside / path.name).exists():
+        return
     make_folder(aside)
     try:
         os.link(path, aside / path.name)

@@ -86,4 +86,4 @@ def _repair(data: Path, stream: str, keep: Keep | None) -> None:
         if salvage.unreadable:
             typer.echo(f"left out {counted(salvage.unreadable, 'row')} whose fields are no longer known", err=True)
         if salvage.has_lost_events:
-            typer.echo("if the damaged part held a truncation, the file has rows that it removed", err=True)
+            typer.echo("if the damaged part held a truncation, the rows that it removed are back", err=True)

@@ -1,14 +1,17 @@
 """A log is spoilt at every byte. fsck must say what the stream then does, and no reader may get a wrong row."""
 
+import errno
 import json
 import os
 import random
 import shutil
 import tracemalloc
 from contextlib import suppress
+from unittest.mock import Mock
 
 import pytest
 
+import tickplant
 from tests.fsck.rig import damage_in, everything, new_stream, put_back, spoilt, three_segments, write
 from tests.storage.conftest import synced  # noqa: F401
 from tests.storage.logs import contents, crash, flip, row_spans, spans
@@ -22,6 +25,7 @@ from tickplant.storage.record import RecordKind, record_parts
 from tickplant.storage.segment import FIRST_RECORD
 from tickplant.tuples.convert import to_dicts
 from tickplant.tuples.decoding import decode
+from tickplant.tuples.position import position_token
 from tickplant.tuples.schema import MessageClass, Schema
 from tickplant.tuples.types import parse_fields
 
@@ -197,6 +201,37 @@ def test_saved_rows_have_the_newest_fields_and_leave_out_what_was_truncated(tmp_
     flip(path := log.segments[0].path, row_spans(path)[1][1] - 1)
     expected = [{"k": 2}, {"k": 3, "v": None}, {"k": 2, "_deleted": True}, {"k": 4, "w": "kept"}]
     assert saved_by(repair_stream(tmp_path, "Ticks", "earlier")) == expected
+
+
+@pytest.mark.parametrize(("request_", "is_in_the_damage"), [({"from_time": 2}, False), ({"from_row": 1}, True)])
+def test_rows_that_a_truncation_took_back_stay_gone_when_the_log_is_cut_before_it(tmp_path, request_, is_in_the_damage):
+    log = new_stream(tmp_path)
+    write(log, 1, 2, 3)
+    write(log, 4)
+    log.commit([log.truncation(request_)], 0)
+    old_place, end = log.state.end, log.segments[0].size
+    log.roll()
+    write(log, 5)
+    log.close(0)
+    flip(path := log.segments[0].path, row_spans(path)[1][1] - 1)
+    if is_in_the_damage:
+        flip(path, end - 1)
+    assert saved_numbers(repair_stream(tmp_path, "Ticks", "earlier")) == [5]
+    assert check_folder(tmp_path).findings == []
+    with tickplant.start(data=tmp_path, log_level="off") as plant:
+        plant.publish("Ticks", [(6, "A")])
+        assert [row["n"] for row in plant.read("Ticks")] == [1, 6]
+        with pytest.raises(tickplant.PositionError, match="not in this stream's history"):
+            plant.read("Ticks", position_token([old_place]))
+
+
+def test_a_repair_with_no_room_for_the_shorter_segment_can_still_save_every_row(tmp_path, monkeypatch):
+    path = three_segments(tmp_path)[0]
+    flip(path, row_spans(path)[1][1] - 1)
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr("shutil.copymode", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+        repair_stream(tmp_path, "Ticks", "earlier")
+    assert saved_numbers(repair_stream(tmp_path, "Ticks", "earlier")) == ALL[3:]
 
 
 def test_rows_are_not_saved_under_fields_that_a_lost_event_changed(tmp_path):
