@@ -16,7 +16,7 @@ from tickplant.project.adapters.ports import ERRORS, GAPS, STANDARD, STATUS
 from tickplant.storage.files import check_cursor_version
 from tickplant.supervision import host
 from tickplant.supervision.logs import without_secrets
-from tickplant.tuples.errors import Error, ReconnectError, RowError, UnavailableError, WriteError
+from tickplant.tuples.errors import Error, PositionError, ReconnectError, RowError, UnavailableError, WriteError
 from tickplant.tuples.inputs import Converted
 from tickplant.tuples.position import parse_position_token
 from tickplant.tuples.times import format_timestamp
@@ -190,18 +190,37 @@ class Harness:
 
     def _place_to_go_on(self, port: str, saved: str) -> str:
         """If the stream no longer has the saved place, every start would fail on it."""
-        with self._waiting_for_streams(), self._adapter.plant.follow(self._streams[port]) as probe:
-            earliest = probe.position
-        (last, *_), (first, *_) = parse_position_token(saved), parse_position_token(earliest)
+        place = self._place_in(port, None)
+        (last, *_), (first, *_) = parse_position_token(saved), parse_position_token(place)
         if first.identity != last.identity:
             self._adapter.record_gap(f"{port} is now another stream, which is taken from its start")
         elif first.row > last.row:
             reason = f"retention removed rows {last.row} to {first.row - 1} of {port} before they were taken"
             self._adapter.record_gap(reason, first_id=last.row, last_id=first.row - 1, rows=first.row - last.row)
-        else:
+        elif self._has_passed_through(port, saved):
             return saved
-        self._positions[port] = earliest
-        return earliest
+        else:
+            # Nothing shows which of its rows came after the restore, and taking the rest again would repeat them.
+            place = self._place_in(port, "now")
+            self._adapter.record_gap(
+                f"{port} was restored or cut short, and lacks rows that were taken. It goes on from the end, at row "
+                f"{parse_position_token(place)[0].row}, and leaves out any that were written meanwhile"
+            )
+        self._positions[port] = place
+        return place
+
+    def _has_passed_through(self, port: str, place: str) -> bool:
+        try:
+            self._place_in(port, place)
+        except PositionError as error:
+            if "retention" in str(error):  # It has only just overtaken the place, which the next start will see.
+                self.lose(str(error))
+            return False
+        return True
+
+    def _place_in(self, port: str, start: str | None) -> str:
+        with self._waiting_for_streams(), self._adapter.plant.follow(self._streams[port], start) as probe:
+            return probe.position
 
     def _on_input(self, port: str, rows: Result) -> None:
         try:

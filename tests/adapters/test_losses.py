@@ -1,11 +1,13 @@
 """Ways in which an adapter could lose a row, or change one, and leave no record."""
 
+import shutil
 from decimal import Decimal
 from time import time_ns
 
 from tests.adapters.test_base import actions, wait_for_rows
 from tests.helpers import wait_for
 from tests.projects.projects import rows
+from tests.streams.streams import folder_of
 from tickplant.tuples.times import format_timestamp
 
 QUOTES = """
@@ -102,3 +104,23 @@ def test_the_truncation_of_an_input_is_a_gap_and_nothing_is_sent_again(start):
     assert lines.readline() == "C 3.0000\n"
     [(reason, first)] = wait_for_rows(plant, "SELECT reason, first_id FROM a.Gaps", 1)
     assert "Prices was truncated" in reason and first == 1
+
+
+def test_an_input_that_is_restored_from_an_older_backup_is_a_gap_and_nothing_is_sent_again(start, tmp_path):
+    plant, destination = start('class = "lines:LinesOut", ports.Prices = Out')
+    plant.publish("Out", [(1, "A", Decimal(1))])
+    folder = folder_of(plant, "Out")
+    shutil.copytree(folder, tmp_path / "older")
+    plant.publish("Out", [(2, "B", Decimal(2))])
+    lines = destination.accept().makefile()
+    assert [lines.readline(), lines.readline()] == ["A 1.0000\n", "B 2.0000\n"]
+    plant.stop_actor("adapter/a")
+    plant.stop_actor("stream/Out")
+    shutil.rmtree(folder)
+    (tmp_path / "older").rename(folder)
+    plant.start_actor("stream/Out")
+    plant.start_actor("adapter/a")
+    [(reason,)] = wait_for_rows(plant, "SELECT reason FROM a.Gaps", 1)
+    assert "Prices was restored" in reason and "at row 1," in reason
+    plant.publish("Out", [(3, "C", Decimal(3))])
+    assert destination.accept().makefile().readline() == "C 3.0000\n"
