@@ -2,7 +2,7 @@
 
 import shlex
 import sqlite3
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -70,6 +70,8 @@ class Checker:
     def __init__(self, folder: Path, actors: set[str | None] | None = None) -> None:
         self._folder, self._actors = folder, actors
         self.streams = self.sound_rows = 0
+        # By the table's identity, the positions of each of its sound bases.
+        self._bases: defaultdict[str, dict[Path, list[Position]]] = defaultdict(dict)
 
     def findings(self) -> Iterator[Finding]:
         path = self._folder / "catalogue.json"
@@ -88,7 +90,10 @@ class Checker:
                 name, _, identity = folder.name.rpartition("-")
                 yield from self._log(name, Audit(folder, identity, None))
             return
+        # The bases are read before the logs, which can only grow past them meanwhile.
         for name, stream in (own := catalogue.own()).streams.items():
+            yield from self._read_bases(catalogue, name, stream)
+        for name, stream in own.streams.items():
             yield from self._stream(catalogue, name, stream)
         for name, table in own.tables.items():
             if self._wants(actor := f"table/{name}") and (path := catalogue.checkpoint_path(table)).exists():
@@ -104,23 +109,19 @@ class Checker:
             remedy = "It was being created or dropped, or the catalogue is an older copy. No stream reads it."
             yield self._finding(NOTICE, None, folder, None, "is not in the catalogue", remedy)
 
+    def _read_bases(self, catalogue: Catalogue, name: str, stream: Entry[Any]) -> Iterator[Finding]:
+        def read(base: Path) -> None:
+            self._bases[base.stem][base] = _saved_at(base)
+
+        remedy = f"Put back a copy, if the log has every row since. Otherwise {_MAKE_AGAIN}"
+        for each, identity in _followers(catalogue, name, stream).items():
+            if self._wants(f"table/{each}") and (base := base_path(catalogue.stream_path(stream), identity)).exists():
+                yield from self._try(DAMAGE, f"table/{each}", base, read, remedy)
+
     def _stream(self, catalogue: Catalogue, name: str, stream: Entry[Any]) -> Iterator[Finding]:
-        actor, folder = f"stream/{name}", catalogue.stream_path(stream)
-        # By name, the identities of those that follow it, on any node.
-        tables = {
-            each["name"]: each["identity"] for each in catalogue.tables_elsewhere() if stream.identity in each["reads"]
-        }
-        tables |= {each: table.identity for each, table in catalogue.tables.items() if actor in table.spec.inputs}
+        actor, folder, tables = f"stream/{name}", catalogue.stream_path(stream), _followers(catalogue, name, stream)
         if not any(map(self._wants, [actor, *(f"table/{each}" for each in tables)])):
             return
-        # The bases are read before the log, which can only grow past them meanwhile.
-        saved: dict[Path, list[Position]] = {}
-        for each, identity in tables.items():
-            if (base := base_path(folder, identity)).exists():
-                remedy = f"Put back a copy, if the log has every row since. Otherwise {_MAKE_AGAIN}"
-                yield from self._try(
-                    DAMAGE, f"table/{each}", base, lambda at: saved.update({at: _saved_at(at)}), remedy
-                )
         yield from self._log(name, audit := audit_of(catalogue, stream))
         for path in sorted(folder.glob("*.reach")):
             remedy = f"Truncation and retention fail until it is removed, by {self._command(name)}"
@@ -135,11 +136,15 @@ class Checker:
             remedy = "Put back the definition that they were stored under, or drop the stream."
             yield self._finding(DAMAGE, actor, self._folder / "catalogue.json", None, problem, remedy)
         for each, identity in tables.items():
-            base, problem = base_path(folder, identity), ""
+            base, problem, saved = base_path(folder, identity), "", self._bases[identity]
             if base in saved:
                 problem = _misfit(saved[base], audit)
             elif identity in state.bases and not base.exists():
                 problem = f"is missing, and it alone held the table's rows from before row {audit.first_row:,}"
+            # The table starts from its newest base, which may lie beside another of its streams.
+            newest = max(saved, key=lambda path: sum(place.row for place in self._bases[path.stem][path]), default=base)
+            if not problem and newest != base and (misfit := _misfit(saved[newest], audit)):
+                base, problem = newest, f"does not fit the stream {name}: it {misfit}"
             if problem:
                 remedy = f"Put back a copy that fits, or {_MAKE_AGAIN}"
                 yield self._finding(DAMAGE, f"table/{each}", base, None, problem, remedy)
@@ -199,6 +204,15 @@ class Checker:
 
     def _command(self, stream: str) -> str:
         return shlex.join(["tickplant", "fsck", str(self._folder), "--repair", stream])
+
+
+def _followers(catalogue: Catalogue, name: str, stream: Entry[Any]) -> dict[str, str]:
+    """By name, the identities of the tables that follow it, on any node."""
+    tables = {
+        each["name"]: each["identity"] for each in catalogue.tables_elsewhere() if stream.identity in each["reads"]
+    }
+    actor = f"stream/{name}"
+    return tables | {each: table.identity for each, table in catalogue.tables.items() if actor in table.spec.inputs}
 
 
 def _last(path: Path, magic: bytes) -> Any:

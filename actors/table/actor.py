@@ -1,6 +1,7 @@
 """A table's process. It starts from a checkpoint or a base, or from nothing, and then follows its inputs."""
 
 import logging
+import re
 from functools import partial
 from pathlib import Path
 from time import time_ns
@@ -24,6 +25,7 @@ from tickplant.tuples.errors import DamageError, PositionError, ReconnectError, 
 
 # Each new notice is also a line in the log.
 _NOTICE_SECONDS = 1.0
+_BASE_REMEDY = "Restore all of its streams from one backup, or drop the table and create it again; see docs/damage.md"
 
 log = logging.getLogger(__name__)
 
@@ -97,11 +99,13 @@ class TableActor(TableServer):
             if isinstance(error, TruncatedError):
                 start_is_at_fault = any(feed.began_with_removed_rows for feed in self._streams)
             else:
-                start_is_at_fault = not all(feed.has_begun for feed in self._streams)
+                start_is_at_fault = any(feed.follower.error is error and not feed.has_begun for feed in self._streams)
+            # Its remedy is for a program that reads the stream.
+            reason = re.split("[.;] [Ss]tart ", str(error))[0]
             if start_is_at_fault and not self._is_from_checkpoint:
-                raise DamageError(f"the table's base does not fit its stream: {error}") from None
+                raise DamageError(f"the table's base does not fit its stream: {reason}. {_BASE_REMEDY}") from None
             self._checkpoint.discard()
-            raise ReconnectError(f"rebuilding from the stream, because {error}") from None
+            raise ReconnectError(f"rebuilding from the stream, because {reason}") from None
 
     def _on_commit(self) -> None:
         work = sum([feed.rows_taken + WORK_PER_RECORD * feed.records_taken for feed in self._streams])

@@ -129,6 +129,28 @@ def test_a_base_that_a_cut_log_no_longer_fits(data):
     assert found.file.endswith(".base") and "a history that the log no longer has" in found.problem
 
 
+def test_a_base_that_is_ahead_of_another_of_its_streams_is_found_and_fails_its_table_with_a_remedy(tmp_path):
+    with tickplant.start(data=(data := tmp_path / "data"), **QUIET) as plant:
+        plant.create_stream("Fills", "k long")
+        plant.create_stream("Rates", "k long, pad blob", key="k", retain_bytes=64 << 10)
+        plant.create_table("Both", query="SELECT Fills.k FROM Fills JOIN Rates ON Fills.k = Rates.k")
+        shutil.copytree(fills := one(data, "streams/Fills-*"), tmp_path / "older")
+        plant.publish("Fills", [(1,)])
+        assert len(plant.query("SELECT * FROM Both")) == 0
+        for _ in range(12):
+            plant.publish("Rates", [(1, bytes(9000))])
+        wait_for(lambda: list(data.glob("streams/Rates-*/*.base")))
+        plant.stop_actor("stream/Fills")
+        assert damage_in(data) == []
+        shutil.rmtree(fills)
+        (tmp_path / "older").rename(fills)
+        [found] = damage_in(data)
+        assert found.actor == "table/Both" and found.problem.startswith("does not fit the stream Fills")
+        plant.start_actor("stream/Fills")
+        error = wait_for_state(plant, "table/Both", "failed")["error"]
+        assert "create it again" in error and "row number" not in error
+
+
 def test_through_a_node_a_bad_checkpoint_changes_nothing_and_a_bad_base_fails_its_table(data):
     base, checkpoint = one(data, "streams/*/*.base"), one(data, "tables/*.checkpoint")
     sound, [*rows, note] = base.read_bytes(), framed.read_frames(base, framed.SNAPSHOT)
