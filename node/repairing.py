@@ -18,6 +18,8 @@ class Repair(NamedTuple):
     aside: Path
     # None if the log itself was sound.
     salvage: Salvage | None
+    # Whether rows that the stream keeps may have replaced the saved ones, by their keys.
+    is_outdated: bool
 
 
 def repair_stream(folder: Path, name: str, keep: Literal["earlier", "later"] | None) -> Repair | None:
@@ -54,7 +56,7 @@ def repair_stream(folder: Path, name: str, keep: Literal["earlier", "later"] | N
             salvage = (mender.keep_later if keep == "later" else mender.keep_earlier)(stream.spec.fsync, time_ns())
         for path in reaches:
             set_aside(path, aside)
-        return Repair(aside, salvage)
+        return Repair(aside, salvage, keep == "later" and bool(stream.spec.schema().key))
 
 
 def _is_damaged(reach: Path) -> bool:

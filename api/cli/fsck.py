@@ -83,6 +83,10 @@ def _repair(data: Path, stream: str, keep: Keep | None) -> None:
     typer.echo(f"repaired {stream}; the files as they were are in {done.aside}", err=True)
     if salvage := done.salvage:
         typer.echo(f"saved {counted(salvage.saved, 'row')} to {done.aside / ROWS_FILE}", err=True)
+        if done.is_outdated:
+            typer.echo(
+                "do not load that file whole: its old values would replace those of the keys that stay", err=True
+            )
         if salvage.unreadable:
             typer.echo(f"left out {counted(salvage.unreadable, 'row')} whose fields are no longer known", err=True)
         if salvage.has_lost_events:

@@ -10,12 +10,14 @@ from contextlib import suppress
 from unittest.mock import Mock
 
 import pytest
+import typer
 
 import tickplant
 from tests.fsck.rig import damage_in, everything, new_stream, put_back, spoilt, three_segments, write
 from tests.storage.conftest import synced  # noqa: F401
 from tests.storage.logs import contents, crash, flip, row_spans, spans
 from tickplant import DamageError, DefinitionError
+from tickplant.cli.fsck import Keep, fsck
 from tickplant.node.fsck import check_folder
 from tickplant.node.repairing import repair_stream
 from tickplant.storage.audit import Audit
@@ -232,6 +234,19 @@ def test_a_repair_with_no_room_for_the_shorter_segment_can_still_save_every_row(
         patch.setattr("shutil.copymode", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
         repair_stream(tmp_path, "Ticks", "earlier")
     assert saved_numbers(repair_stream(tmp_path, "Ticks", "earlier")) == ALL[3:]
+
+
+def test_a_repair_warns_against_loading_old_values_over_newer_ones(tmp_path, capsys):
+    log = new_stream(tmp_path, ["k int", "v int"], key=["k"])
+    write(log, {"k": 0, "v": 1})
+    write(log, {"k": 0, "v": 2})
+    log.roll()
+    write(log, {"k": 0, "v": 3})
+    log.close(0)
+    flip(path := log.segments[0].path, row_spans(path)[1][1] - 1)
+    with pytest.raises(typer.Exit):
+        fsck(tmp_path, "Ticks", Keep.LATER)
+    assert "do not load that file whole" in capsys.readouterr().err
 
 
 def test_rows_are_not_saved_under_fields_that_a_lost_event_changed(tmp_path):
