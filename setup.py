@@ -9,7 +9,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-COMPILED_FOLDERS = [Path("tuples"), Path("storage"), Path("query/kernel")]
+COMPILED_FOLDERS = [Path("tuples"), Path("storage"), Path("query"), Path("query/kernel")]
 STAGE = Path("build/cython")
 DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True, "auto_pickle": False}
 # Cells are read both as integers and as doubles, and a fused multiply-add would make results depend on the processor.

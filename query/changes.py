@@ -10,7 +10,7 @@ from tickplant.tuples.column import Column, Indices
 from tickplant.tuples.decoding import decode
 from tickplant.tuples.encoding import encode, page_end, weigh
 from tickplant.tuples.errors import QueryError
-from tickplant.tuples.limits import MAX_BATCH_BYTES, PAGE_BYTES
+from tickplant.tuples.limits import MAX_BATCH_BYTES
 
 # The reader starts again from nothing.
 RESET = 1
@@ -42,16 +42,6 @@ def check_size(rows: int, max_rows: int | None) -> None:
 
 def cut(deleted: Batch, rows: Batch) -> Iterator[tuple[bytes, bytes, bool]]:
     """Encodes a change a page at a time, saying which is the last. There is at least one."""
-    if (weigh(deleted) if deleted else 0) + (weigh(rows) if rows else 0) <= PAGE_BYTES:
-        return iter([(_encode_any(deleted), _encode_any(rows), True)])
-    return _cut_large(deleted, rows)
-
-
-def _encode_any(batch: Batch) -> bytes:
-    return encode(batch) if batch and batch[0].size else b""
-
-
-def _cut_large(deleted: Batch, rows: Batch) -> Iterator[tuple[bytes, bytes, bool]]:
     keys, start = b"", 0
     while deleted and start < deleted[0].size:
         if keys:

@@ -26,6 +26,11 @@ cdef enum:
     IS_NULL = 1
     OMITTED = 2
 
+# A change is often a row or two, which lie within their object and so need no allocation.
+cdef enum:
+    FEW_INDICES = 8
+    FEW_CELLS = 4
+
 cdef struct Cells:
     int64_t* low
     int64_t* high     # only in a wide decimal
@@ -37,6 +42,7 @@ cdef class Indices:
     cdef uint32_t* items
     cdef readonly Py_ssize_t size
     cdef Py_ssize_t capacity
+    cdef uint32_t[FEW_INDICES] few
     cdef int reserve(self, Py_ssize_t capacity) except -1
     cdef int cover(self, Py_ssize_t size) except -1
     cdef Indices take(self, Indices rows)
@@ -48,6 +54,7 @@ cdef class Column:
     cdef readonly int scale
     cdef readonly Py_ssize_t size
     cdef Py_ssize_t capacity
+    cdef int64_t[FEW_CELLS] few
     cdef int reserve(self, Py_ssize_t capacity) except -1
     cdef int cover(self, Py_ssize_t size) except -1
     cdef int allow_nulls(self) except -1
@@ -61,7 +68,6 @@ cdef class Column:
 cdef Indices new_indices(Py_ssize_t capacity)
 cdef Indices index_range(Py_ssize_t start, Py_ssize_t stop)
 cdef Column new_column(int kind, int scale, Py_ssize_t size)
-cdef Column column_to_gather_into(Column model)
 cdef Column filled_column(int kind, int scale, Py_ssize_t size, uint8_t state)
 cdef void* reallocate(void* memory, size_t size) except NULL
 cdef int128 power_of_ten(int exponent) noexcept

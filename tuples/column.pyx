@@ -16,6 +16,11 @@ cdef void* reallocate(void* memory, size_t size) except NULL:
     return memory
 
 
+cdef void* enlarge(void* memory, size_t size, const void* few, size_t few_size) except NULL:
+    """As `reallocate`, for memory that may still be the few bytes within its object."""
+    return memcpy(reallocate(NULL, size), few, few_size) if memory == few else reallocate(memory, size)
+
+
 cdef int128[39] POWERS_OF_TEN
 POWERS_OF_TEN[0] = 1
 cdef int _exponent
@@ -30,13 +35,17 @@ cdef int128 power_of_ten(int exponent) noexcept:
 @cython.final
 @cython.freelist(32)
 cdef class Indices:
+    def __cinit__(self):
+        self.items, self.capacity = self.few, FEW_INDICES
+
     def __dealloc__(self):
-        free(self.items)
+        if self.items != self.few:
+            free(self.items)
 
     cdef int reserve(self, Py_ssize_t capacity) except -1:
-        if capacity > self.capacity or not self.items:
+        if capacity > self.capacity:
             capacity = max(capacity, 2 * self.capacity)
-            self.items = <uint32_t*>reallocate(self.items, capacity * 4)
+            self.items = <uint32_t*>enlarge(self.items, capacity * 4, self.few, sizeof(self.few))
             self.capacity = capacity
         return 0
 
@@ -83,14 +92,16 @@ cdef class Column:
         if self.cells.is_text:
             for row in range(self.size):
                 release(self.cells.low[row])
-        free(self.cells.low)
-        free(self.cells.high)
-        free(self.cells.states)
+        if self.cells.low != self.few:
+            free(self.cells.low)
+        if self.cells.high or self.cells.states:
+            free(self.cells.high)
+            free(self.cells.states)
 
     cdef int reserve(self, Py_ssize_t capacity) except -1:
-        if capacity > self.capacity or not self.cells.low:
+        if capacity > self.capacity:
             capacity = max(capacity, 2 * self.capacity)
-            self.cells.low = <int64_t*>reallocate(self.cells.low, capacity * 8)
+            self.cells.low = <int64_t*>enlarge(self.cells.low, capacity * 8, self.few, sizeof(self.few))
             if self.kind == WIDE_DECIMAL:
                 self.cells.high = <int64_t*>reallocate(self.cells.high, capacity * 8)
             if self.cells.states:
@@ -163,7 +174,7 @@ cdef class Column:
         return 0
 
     cdef Column take(self, Indices rows):
-        cdef Column taken = column_to_gather_into(self)
+        cdef Column taken = new_column(self.kind, self.scale, 0)
         taken.gather(self, rows.items, rows.size)
         return taken
 
@@ -195,17 +206,11 @@ cdef class Column:
 
 cdef Column new_column(int kind, int scale, Py_ssize_t size):
     cdef Column column = Column.__new__(Column)
-    column.kind, column.scale = kind, scale
-    column.cells.is_text = kind >= STRING
-    column.reserve(size)
+    column.kind, column.scale, column.cells.is_text = kind, scale, kind >= STRING
+    column.cells.low, column.capacity = column.few, FEW_CELLS
+    if kind == WIDE_DECIMAL:
+        column.cells.high = <int64_t*>reallocate(NULL, sizeof(column.few))
     column.cover(size)
-    return column
-
-
-cdef Column column_to_gather_into(Column model):
-    """It has no memory until then, which spares a small batch half of its allocations."""
-    cdef Column column = Column.__new__(Column)
-    column.kind, column.scale, column.cells.is_text = model.kind, model.scale, model.cells.is_text
     return column
 
 

@@ -1,7 +1,8 @@
 """Columns to the bytes of a batch, as it travels and as it is stored. docs/architecture.md gives the layout."""
 
+cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from tickplant.tuples.column cimport OMITTED, PRESENT, Column, Indices, new_indices
@@ -21,11 +22,18 @@ cpdef bytes encode(list columns, Py_ssize_t start=0, Py_ssize_t stop=-1):
         stop = size
     if not 0 <= start <= stop <= size:
         raise IndexError(f"rows {start} to {stop} of {size}")
+    cdef Part part
+    cdef list parts = [part_of(<Column>column, start, stop - start) for column in columns]
+    cdef Py_ssize_t length = BATCH_HEADER_BYTES
+    for part in parts:
+        length += part.length
+    cdef bytes encoded = PyBytes_FromStringAndSize(NULL, length)
     cdef uint32_t[2] header = [COLUMNAR_LAYOUT | len(columns) << 16, stop - start]
-    cdef list parts = [PyBytes_FromStringAndSize(<char*>header, BATCH_HEADER_BYTES)]
-    for column in columns:
-        encode_column(<Column>column, start, stop - start, parts)
-    return b"".join(parts)
+    cdef char* out = append(PyBytes_AS_STRING(encoded), header, BATCH_HEADER_BYTES)
+    for part in parts:
+        write_part(part, out)
+        out += part.length
+    return encoded
 
 
 cpdef Py_ssize_t weigh(list columns, Py_ssize_t start=0, Py_ssize_t stop=-1) except -1:
@@ -60,14 +68,26 @@ cdef Py_ssize_t batch_size(list columns) except -1:
     return size
 
 
-cdef int encode_column(Column column, Py_ssize_t start, Py_ssize_t count, list parts) except -1:
-    cdef uint8_t[3] header = [column.kind, column.scale, presence_of(column, start, count)]
-    parts.append(PyBytes_FromStringAndSize(<char*>header, COLUMN_HEADER_BYTES))
-    if header[2] == STATES_FOLLOW:
-        parts.append(PyBytes_FromStringAndSize(<char*>column.cells.states + start, count))
-    if header[2] != ALL_OMITTED:
-        parts.append(encode_texts(column, start, count) if column.cells.is_text else encode_values(column, start, count))
-    return 0
+@cython.final
+@cython.no_gc
+@cython.freelist(32)
+cdef class Part:
+    """Some rows of a column, measured, so that a batch can be written into one allocation."""
+
+    cdef Column column
+    cdef Py_ssize_t start, count, length
+    cdef uint8_t presence
+    # Texts go as a dictionary of the distinct ones, numbered from 1, and a code for each row. 0 is the empty text.
+    cdef Indices codes, first_rows
+
+
+cdef Part part_of(Column column, Py_ssize_t start, Py_ssize_t count):
+    cdef Part part = Part.__new__(Part)
+    part.column, part.start, part.count, part.presence = column, start, count, presence_of(column, start, count)
+    part.length = COLUMN_HEADER_BYTES + count * (part.presence == STATES_FOLLOW)
+    if part.presence != ALL_OMITTED:
+        part.length += number_texts(part) if column.cells.is_text else count * value_width(column.kind)
+    return part
 
 
 cdef uint8_t presence_of(Column column, Py_ssize_t start, Py_ssize_t count) noexcept:
@@ -81,61 +101,78 @@ cdef uint8_t presence_of(Column column, Py_ssize_t start, Py_ssize_t count) noex
     return ALL_PRESENT if any_state == PRESENT else ALL_OMITTED if every_state == OMITTED else STATES_FOLLOW
 
 
-cdef bytes encode_values(Column column, Py_ssize_t start, Py_ssize_t count):
-    cdef bytes encoded = PyBytes_FromStringAndSize(NULL, count * value_width(column.kind))
-    cdef char* out = PyBytes_AS_STRING(encoded)
-    cdef const int64_t* cells = column.cells.low + start
-    cdef Py_ssize_t row
-    if column.kind == BOOL:
+cdef Py_ssize_t number_texts(Part part) except -1:
+    """Returns the bytes that the dictionary and the codes take."""
+    global numbering
+    part.codes, part.first_rows = new_indices(part.count), new_indices(part.count)
+    numbering += 1
+    cdef const int64_t* cells = part.column.cells.low + part.start
+    cdef uint32_t* codes = part.codes.items
+    cdef uint32_t* first_rows = part.first_rows.items
+    cdef Py_ssize_t row, text_bytes = 0
+    cdef uint32_t distinct = 0
+    cdef uint64_t this_numbering = numbering
+    cdef Text* text
+    for row in range(part.count):
+        text = <Text*>cells[row]
+        if text and text.numbered_in != this_numbering:
+            first_rows[distinct] = row
+            distinct += 1
+            text.numbered_in, text.number = this_numbering, distinct
+            text_bytes += text.size
+        codes[row] = text.number if text else 0
+    if text_bytes >> 31:
+        raise MemoryError("a batch holds more than 2 GiB of text")
+    part.first_rows.size = distinct
+    return 4 + 4 * <Py_ssize_t>distinct + text_bytes + part.count * code_width(distinct)
+
+
+cdef inline char* append(char* out, const void* source, size_t size) noexcept:
+    memcpy(out, source, size)
+    return out + size
+
+
+cdef void write_part(Part part, char* out) noexcept:
+    cdef Column column = part.column
+    cdef const int64_t* cells = column.cells.low + part.start
+    cdef Py_ssize_t row, count = part.count
+    cdef uint8_t[3] header = [column.kind, column.scale, part.presence]
+    out = append(out, header, COLUMN_HEADER_BYTES)
+    if part.presence == ALL_OMITTED:
+        return
+    if part.presence == STATES_FOLLOW:
+        out = append(out, column.cells.states + part.start, count)
+    if column.cells.is_text:
+        write_texts(part, out)
+    elif column.kind == BOOL:
         for row in range(count):
             out[row] = <char>cells[row]
     elif column.kind == INT:
         for row in range(count):
-            (<int32_t*>out)[row] = <int32_t>cells[row]
+            memcpy(out + 4 * row, cells + row, 4)
     else:
-        memcpy(out, cells, count * 8)
+        out = append(out, cells, count * 8)
         if column.kind == WIDE_DECIMAL:
-            memcpy(out + count * 8, column.cells.high + start, count * 8)
-    return encoded
+            memcpy(out, column.cells.high + part.start, count * 8)
 
 
-cdef bytes encode_texts(Column column, Py_ssize_t start, Py_ssize_t count):
-    """A dictionary of the distinct texts, numbered from 1, and a code for each row. Code 0 is the empty text."""
-    global numbering
-    cdef Indices codes = new_indices(count), first_rows = new_indices(count)
-    cdef const int64_t* cells = column.cells.low + start
-    cdef Py_ssize_t row, entry, text_bytes = 0
-    cdef uint32_t distinct = 0, end = 0
+cdef void write_texts(Part part, char* out) noexcept:
+    cdef const int64_t* cells = part.column.cells.low + part.start
+    cdef const uint32_t* codes = part.codes.items
+    cdef uint32_t distinct = part.first_rows.size, end = 0
+    cdef Py_ssize_t row, entry, count = part.count
+    cdef char* ends = append(out, &distinct, 4)
     cdef Text* text
-    numbering += 1
-    for row in range(count):
-        text = <Text*>cells[row]
-        if text and text.numbered_in != numbering:
-            first_rows.items[distinct] = row
-            distinct += 1
-            text.numbered_in, text.number = numbering, distinct
-            text_bytes += text.size
-        codes.items[row] = text.number if text else 0
-    if text_bytes >> 31:
-        raise MemoryError("a batch holds more than 2 GiB of text")
-
-    cdef int width = code_width(distinct)
-    cdef bytes encoded = PyBytes_FromStringAndSize(NULL, 4 + 4 * distinct + text_bytes + count * width)
-    cdef char* out = PyBytes_AS_STRING(encoded)
-    cdef char* texts = out + 4 + 4 * distinct
-    memcpy(out, &distinct, 4)
+    out = ends + 4 * <Py_ssize_t>distinct
     for entry in range(distinct):
-        text = <Text*>cells[first_rows.items[entry]]
-        memcpy(texts + end, text.data, text.size)
-        end += text.size
-        memcpy(out + 4 + 4 * entry, &end, 4)
-    out = texts + text_bytes
-    if width == 1:
+        text = <Text*>cells[part.first_rows.items[entry]]
+        out, end = append(out, text.data, text.size), end + text.size
+        memcpy(ends + 4 * entry, &end, 4)
+    if code_width(distinct) == 1:
         for row in range(count):
-            out[row] = <char>codes.items[row]
-    elif width == 2:
+            out[row] = <char>codes[row]
+    elif code_width(distinct) == 2:
         for row in range(count):
-            memcpy(out + 2 * row, codes.items + row, 2)
+            memcpy(out + 2 * row, codes + row, 2)
     else:
-        memcpy(out, codes.items, count * 4)
-    return encoded
+        memcpy(out, codes, count * 4)

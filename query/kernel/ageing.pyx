@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport INT64_MIN, int64_t, uint32_t
 
 from tickplant.query.kernel.delta cimport Selection
-from tickplant.query.kernel.heaps cimport Heaps, put
+from tickplant.query.kernel.heaps cimport Heaps
 from tickplant.query.kernel.ordering cimport cell_of_rank, ranks_of
 from tickplant.query.kernel.store cimport Store
 from tickplant.tuples.column cimport (
@@ -84,7 +84,7 @@ cdef class Oldest:
         cdef Py_ssize_t i
         self.heaps.cover(1, self.store.extent)
         for i in range(written.size):
-            put(self.heaps, 0, written.items[i], ranks.cells.low[i])
+            self.heaps.put(0, written.items[i], ranks.cells.low[i])
 
     def remove(self, Py_ssize_t beyond_count, int64_t before):
         """Leaves at most this many rows, and none with a lower value."""

@@ -150,6 +150,6 @@ cdef class Choose(Expression):
         for column in evaluate_all(self.operands, rows):
             other = Keys([column])
             for row in range(rows.size):
-                if not has_null(other, row) and best.compare_with(row, other, row) > 0:
+                if not has_null(other, row) and best.compare_rows(best.keys, row, other, row) > 0:
                     best.copy_row(row, other, row)
         return best.keys.columns[0]

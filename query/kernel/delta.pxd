@@ -5,6 +5,7 @@ cdef class Selection:
     cdef list columns
     cdef Indices rows  # None for all of them
     cdef readonly Indices slots
+    cdef list stored  # by slot, for any of `columns` that is None
     cdef list gathered
     cdef readonly Py_ssize_t size
     cdef Column column(self, Py_ssize_t index)
@@ -15,6 +16,7 @@ cdef class Selection:
 cdef class Delta:
     cdef readonly Selection removed
     cdef readonly Selection added
+    cdef Selection known_gone
     cdef bint is_empty(self) noexcept
     cpdef Selection gone(self)
     cdef Delta below(self, Py_ssize_t slot)

@@ -23,12 +23,13 @@ cdef class Selection:
 
     cdef Column column(self, Py_ssize_t index):
         """Gathered once, however many queries ask. The caller must not change it."""
-        if self.rows is None:
-            return <Column>self.columns[index]
+        cdef Column column = <Column>self.columns[index]
+        if self.rows is None and column is not None:
+            return column
         if self.gathered is None:
             self.gathered = [None] * len(self.columns)
         if self.gathered[index] is None:
-            self.gathered[index] = (<Column>self.columns[index]).take(self.rows)
+            self.gathered[index] = (<Column>self.stored[index]).take(self.slots) if column is None else column.take(self.rows)
         return <Column>self.gathered[index]
 
     cdef Selection take(self, Indices picked):
@@ -36,9 +37,10 @@ cdef class Selection:
         if picked.size == self.size:
             return self
         cdef Indices slots = self.slots.take(picked)
-        if self.rows is self.slots:
-            return new_selection(self.columns, slots, slots)
-        return new_selection(self.columns, picked if self.rows is None else self.rows.take(picked), slots)
+        cdef Indices rows = slots if self.rows is self.slots else picked if self.rows is None else self.rows.take(picked)
+        cdef Selection taken = new_selection(self.columns, rows, slots)
+        taken.stored = self.stored
+        return taken
 
     cpdef list batch(self):
         return [self.column(index) for index in range(len(self.columns))]
@@ -74,7 +76,9 @@ cdef class Delta:
         """The removed rows that nothing replaced."""
         if not self.removed.size or not self.added.size:
             return self.removed
-        return self.removed.take(rows_among(self.removed.slots, self.added.slots, False))
+        if self.known_gone is None:
+            self.known_gone = self.removed.take(rows_among(self.removed.slots, self.added.slots, False))
+        return self.known_gone
 
     def inserted(self):
         return self.added.take(rows_among(self.added.slots, self.removed.slots, False))

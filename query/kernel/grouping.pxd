@@ -1,4 +1,5 @@
 from tickplant.query.kernel.delta cimport Selection
+from tickplant.query.kernel.members cimport Members
 from tickplant.tuples.column cimport Column, Indices
 
 
@@ -14,6 +15,8 @@ cdef class Movement:
 
 cdef class Accumulator:
     cdef readonly object type
+    cdef bint reads_members
+    cdef Members members
     cdef int apply(self, Movement movement) except -1
     cdef int settle(self, Selection rows, Indices groups, Py_ssize_t group_extent) except -1
     cdef Column result(self, Indices groups)

@@ -7,8 +7,9 @@ from tickplant.query.kernel.delta cimport Delta
 from tickplant.query.kernel.expression cimport evaluate_all
 from tickplant.query.kernel.pipeline cimport Operator
 from tickplant.query.kernel.store cimport Store
-from tickplant.tuples.column cimport BOOL, new_column, new_indices, push
+from tickplant.tuples.column cimport BOOL, index_range, new_column, new_indices, push
 
+from tickplant.query.kernel.expression import Reference
 from tickplant.tuples import types
 from tickplant.tuples.errors import DamageError
 
@@ -46,13 +47,21 @@ cdef class Grouping(Operator):
 
     cdef Store source
     cdef list keys, accumulators
-    cdef Indices group_of, members, has_settled
+    cdef Members members
+    cdef Indices has_settled
+    cdef Indices group_of  # by slot: its group plus one, or zero
+    # Whether the keys are among the source's own, so that an update leaves a row in its group.
+    cdef bint rows_stay
 
     def __init__(self, Store source not None, list keys not None, list accumulators not None):
         key_types = [key.type for key in keys] or [types.BOOL]
         self.store = Store(key_types + [each.type for each in accumulators], tuple(range(len(key_types))))
         self.source, self.keys, self.accumulators = source, keys, accumulators
-        self.group_of, self.members, self.has_settled = new_indices(0), new_indices(0), new_indices(0)
+        self.group_of, self.has_settled = new_indices(0), new_indices(0)
+        self.rows_stay = all([isinstance(key, Reference) and key.index in source.key for key in keys])
+        self.members = Members(source, any([(<Accumulator?>each).reads_members for each in accumulators]))
+        for accumulator in accumulators:
+            (<Accumulator>accumulator).members = self.members
 
     cdef Delta apply(self, Delta delta):
         cdef Store store = self.store
@@ -61,7 +70,7 @@ cdef class Grouping(Operator):
         elif delta.is_empty():
             return store.commit()
         cdef Movement movement = self.move(delta)
-        store.touch(movement.removed_groups)
+        store.touch(movement.removed_groups.take(movement.leaving))
         store.touch(movement.added_groups)
         for accumulator in self.accumulators:
             (<Accumulator>accumulator).apply(movement)
@@ -104,7 +113,7 @@ cdef class Grouping(Operator):
 
     cdef Indices locate(self, Selection rows):
         cdef Indices groups
-        if self.keys:
+        if self.keys and rows.size:
             groups = self.store.locate(evaluate_all(self.keys, rows))
         else:
             groups = new_indices(0)
@@ -120,43 +129,72 @@ cdef class Grouping(Operator):
         cdef Store store = self.store
         cdef Py_ssize_t i, column = len(store.key)
         cdef uint32_t group
+        if self.members.lists_rows:
+            self.members.list_rows(store.touched)
         for accumulator in self.accumulators:
             (<Column>store.columns[column]).scatter(store.touched, (<Accumulator>accumulator).result(store.touched))
             column += 1
+        self.members.listed = self.members.ends = None
         for i in range(store.touched.size):
             group = store.touched.items[i]
-            store.set_live(group, self.members.items[group] > 0 or self.has_settled.items[group] or not self.keys)
+            store.set_live(group, self.members.counts.items[group] > 0 or self.has_settled.items[group] or not self.keys)
         return store.commit(True)
 
     cdef Movement move(self, Delta delta):
         cdef Movement movement = Movement.__new__(Movement)
-        cdef Indices removed = delta.removed.slots, added = delta.added.slots, leaving = new_indices(removed.size)
-        cdef Py_ssize_t i
         self.group_of.cover(self.source.extent)
-        movement.removed, movement.added, movement.leaving = delta.removed, delta.added, leaving
-        movement.removed_groups = self.group_of.take(removed)
-        movement.added_groups = self.locate(delta.added)
+        movement.removed, movement.added = delta.removed, delta.added
+        movement.removed_groups, movement.added_groups = self.groups_of(delta.removed), self.groups_of(delta.added)
+        cdef Py_ssize_t i, row
+        for row in range(delta.removed.size):
+            if movement.removed_groups.items[row] == UINT32_MAX:
+                raise AssertionError("a row was removed that had not been added")
+        cdef Indices entering = self.regroup(delta.added, movement.added_groups)
         movement.group_extent, movement.slot_extent = self.store.extent, self.source.extent
+        movement.leaving = new_indices(0)
 
-        cdef uint32_t* group_of = self.group_of.items
-        cdef uint32_t* members = self.members.items
-        cdef uint32_t* leaving_rows = leaving.items
-        cdef const uint32_t* removed_slots = removed.items
-        cdef const uint32_t* added_slots = added.items
-        cdef const uint32_t* removed_groups = movement.removed_groups.items
-        cdef const uint32_t* added_groups = movement.added_groups.items
-        cdef Py_ssize_t count = 0
-        for i in range(removed.size):
-            members[removed_groups[i]] -= 1
-            group_of[removed_slots[i]] = UINT32_MAX
-        for i in range(added.size):
-            members[added_groups[i]] += 1
-            group_of[added_slots[i]] = added_groups[i]
-        for i in range(removed.size):
-            leaving_rows[count] = i
-            count += group_of[removed_slots[i]] != removed_groups[i]
-        leaving.size = count
+        cdef Indices gone = delta.gone().slots, removed = delta.removed.slots, added = delta.added.slots
+        for i in range(gone.size):
+            self.group_of.items[gone.items[i]] = 0
+        for i in range(entering.size):
+            row = entering.items[i]
+            self.group_of.items[added.items[row]] = movement.added_groups.items[row] + 1
+        for row in range(removed.size if gone.size or entering.size else 0):
+            if self.group_of.items[removed.items[row]] != movement.removed_groups.items[row] + 1:
+                push(movement.leaving, row)
+                self.members.leave(movement.removed_groups.items[row], removed.items[row])
+        self.members.outgrown.size = self.members.outgrown_groups.size = 0
+        for i in range(entering.size):
+            row = entering.items[i]
+            self.members.enter(movement.added_groups.items[row], added.items[row])
         return movement
+
+    cdef Indices groups_of(self, Selection rows):
+        """As of the last change. A row that was in none has UINT32_MAX."""
+        cdef Indices groups = self.group_of.take(rows.slots)
+        cdef uint32_t* items = groups.items
+        cdef Py_ssize_t i
+        for i in range(groups.size):
+            items[i] -= 1
+        return groups
+
+    cdef Indices regroup(self, Selection rows, Indices groups):
+        """Brings the rows' groups up to date, and returns the rows for which that changed anything."""
+        cdef Indices doubtful = new_indices(0), changed = new_indices(0)
+        cdef Py_ssize_t i, row
+        if self.rows_stay:
+            for row in range(rows.size):
+                if groups.items[row] == UINT32_MAX:
+                    push(doubtful, row)
+        else:
+            doubtful = index_range(0, rows.size)
+        cdef Indices found = self.locate(rows.take(doubtful))
+        for i in range(found.size):
+            row = doubtful.items[i]
+            if groups.items[row] != found.items[i]:
+                groups.items[row] = found.items[i]
+                push(changed, row)
+        return changed
 
 
 cdef int check_saved(list saved, list models, Py_ssize_t size) except -1:

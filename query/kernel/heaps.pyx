@@ -13,13 +13,9 @@ cdef enum:
 
 @cython.final
 cdef class Heaps:
-    """A slot is in at most one of the heaps. Its row in `ties` may change only just before it is `put`.
+    """A slot is in at most one of the heaps. Its row in `ties` may change only just before it is `put`."""
 
-    A heap of up to `scanned_up_to` entries is left in no order, and is read with `lowest_rank`.
-    """
-
-    def __init__(self, Order ties, bint reverse_ties=False, size_t scanned_up_to=0):
-        self.scanned_up_to = scanned_up_to
+    def __init__(self, Order ties, bint reverse_ties=False):
         self.places, self.ties, self.tie_sign = new_indices(0), ties, -1 if reverse_ties else 1
 
     def __dealloc__(self):
@@ -36,38 +32,17 @@ cdef class Heaps:
             self.count = heaps
         return self.places.cover(slots)
 
-    cdef int place(self, Heap* heap, uint32_t slot, uint64_t rank) except -1:
-        cdef size_t at = self.places.items[slot], capacity, size
-        if at:
-            settle(self, heap, at - 1, Entry(rank, slot))
-            return 0
-        if heap.size == heap.capacity:
-            capacity = heap.capacity + heap.capacity // 2 + 2
-            heap.entries = <Entry*>reallocate(heap.entries, capacity * sizeof(Entry))
-            heap.capacity = capacity
-        if not heap.is_ordered and heap.size == self.scanned_up_to:
-            size, heap.is_ordered = heap.size, True
-            for at in range(size):
-                heap.size = at + 1
-                settle(self, heap, at, heap.entries[at])
-        heap.size += 1
-        settle(self, heap, heap.size - 1, Entry(rank, slot))
-        return 0
-
-    cdef int put_all(self, Indices heaps, Indices slots, const uint64_t* ranks) except -1:
-        """`put` for each row, with the arrays' addresses held in registers."""
-        cdef const uint32_t* numbers = heaps.items
-        cdef const uint32_t* items = slots.items
-        cdef const uint32_t* places = self.places.items
-        cdef Heap* all_heaps = self.heaps
-        cdef Heap* heap
-        cdef Py_ssize_t row
-        for row in range(slots.size):
-            heap = all_heaps + numbers[row]
-            if places[items[row]] and not heap.is_ordered:
-                heap.entries[places[items[row]] - 1].rank = ranks[row]
-            else:
-                self.place(heap, items[row], ranks[row])
+    cdef int put(self, Py_ssize_t heap, uint32_t slot, uint64_t rank) except -1:
+        """Adds the slot, or moves it if it is there."""
+        cdef Heap* target = self.heaps + heap
+        cdef size_t place = self.places.items[slot], capacity
+        if not place:
+            if target.size == target.capacity:
+                capacity = target.capacity + target.capacity // 2 + 2
+                target.entries = <Entry*>reallocate(target.entries, capacity * sizeof(Entry))
+                target.capacity = capacity
+            place = target.size = target.size + 1
+        settle(self, target, place - 1, Entry(rank, slot))
         return 0
 
     cdef void discard(self, Py_ssize_t heap, uint32_t slot) noexcept:
@@ -81,7 +56,7 @@ cdef class Heaps:
             settle(self, target, place - 1, target.entries[target.size])
         elif target.size == 0:
             free(target.entries)
-            target.entries, target.capacity, target.is_ordered = NULL, 0, False
+            target.entries, target.capacity = NULL, 0
 
 
 cdef inline bint precedes(Heaps heaps, Entry left, Entry right) noexcept:
@@ -111,12 +86,12 @@ cdef inline void settle(Heaps heaps, Heap* heap, size_t hole, Entry entry) noexc
     cdef Entry* entries = heap.entries
     cdef uint32_t* places = heaps.places.items
     cdef size_t other, start = hole, size = heap.size
-    while hole and heap.is_ordered and precedes(heaps, entry, entries[(hole - 1) // CHILDREN]):
+    while hole and precedes(heaps, entry, entries[(hole - 1) // CHILDREN]):
         other = (hole - 1) // CHILDREN
         entries[hole] = entries[other]
         places[entries[hole].row] = hole + 1
         hole = other
-    if hole == start and heap.is_ordered:
+    if hole == start:
         while CHILDREN * hole + 1 < size:
             other = first_of(heaps, entries, CHILDREN * hole + 1, min(CHILDREN * (hole + 1) + 1, size))
             if not precedes(heaps, entries[other], entry):

@@ -85,8 +85,10 @@ cdef class KeyIndex:
         cdef size_t mask = self.mask
         cdef bint is_simple = probe.is_plain and last <= 1
         while row < size:
-            if row + 8 < size:
-                prefetch(table + (hashes[row + 8] & mask))
+            if row + 32 < size and mask > SPARSE_UP_TO:
+                prefetch(table + (hashes[row + 32] & mask))
+                prefetch(stored_first + table[hashes[row + 16] & mask])
+                prefetch(stored_last + table[hashes[row + 16] & mask])
             # Most keys are one or two plain columns, and are found at the first try.
             slot = <Py_ssize_t>table[hashes[row] & mask] - 1
             if not (is_simple and slot >= 0 and given_first[row] == stored_first[slot] and given_last[row] == stored_last[slot]):

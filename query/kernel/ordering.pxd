@@ -13,8 +13,7 @@ cdef class Order:
     cdef bytes descending
     cdef bytes kinds
     cdef int compare(self, uint32_t left, uint32_t right) noexcept
-    cdef int compare_with(self, uint32_t left, Keys others, uint32_t right) noexcept
-    cdef bint holds_words(self) noexcept
+    cdef int compare_rows(self, Keys lefts, uint32_t left, Keys rights, uint32_t right) noexcept
     cdef void clear_row(self, uint32_t row) noexcept
     cdef int prepare(self, list sources, Py_ssize_t extent) except -1
     cdef void copy_row(self, uint32_t to, Keys sources, Py_ssize_t row) noexcept

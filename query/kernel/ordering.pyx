@@ -75,16 +75,17 @@ cdef class Order:
         self.kinds = bytes([column.kind for column in columns])
 
     cdef int compare(self, uint32_t left, uint32_t right) noexcept:
-        return self.compare_with(left, self.keys, right)
+        return self.compare_rows(self.keys, left, self.keys, right)
 
-    cdef int compare_with(self, uint32_t left, Keys others, uint32_t right) noexcept:
+    cdef int compare_rows(self, Keys lefts, uint32_t left, Keys rights, uint32_t right) noexcept:
+        """Of any columns of the same kinds as its own."""
         cdef Py_ssize_t index
         cdef Cells* cells
         cdef Cells* other
         cdef int128 a, b
         cdef int order
         for index in range(self.keys.width):
-            cells, other = self.keys.cells[index], others.cells[index]
+            cells, other = lefts.cells[index], rights.cells[index]
             if state_at(cells, left) != state_at(other, right):
                 return -1 if state_at(cells, left) == PRESENT else 1
             if cells.is_text:
@@ -111,14 +112,6 @@ cdef class Order:
         cdef Py_ssize_t index
         for index in range(self.keys.width):
             copy_cell(self.keys.cells[index], to, sources.cells[index], row)
-
-    cdef bint holds_words(self) noexcept:
-        """Whether copying a row is no more than copying a word of each column."""
-        cdef Py_ssize_t index
-        for index in range(self.keys.width):
-            if self.keys.cells[index].is_text or self.keys.cells[index].high or self.keys.cells[index].states:
-                return False
-        return True
 
     cdef void clear_row(self, uint32_t row) noexcept:
         cdef Py_ssize_t index

@@ -5,7 +5,7 @@ from libc.stdint cimport uint32_t
 
 from tickplant.query.kernel.delta cimport new_delta, selection_of
 from tickplant.query.kernel.expression cimport Expression, evaluate_all, rows_where
-from tickplant.tuples.column cimport Indices, new_indices, push
+from tickplant.tuples.column cimport new_indices, push
 
 
 cdef class Operator:
@@ -36,17 +36,6 @@ cdef class Filter(Operator):
 @cython.final
 cdef class Pipeline:
     """Takes in the source's rows a range of slots at a time, so that a new query does not stall a large table."""
-
-    cdef Store source
-    cdef readonly Store last_store
-    cdef list operators, after_last_store, outputs, key_outputs
-    cdef Py_ssize_t filled, extent_seen
-    cdef public bint is_filled
-    # How many of the source's rows it has read or been given.
-    cdef readonly Py_ssize_t rows_visited
-    cdef object find_candidates
-    # If it is filled from some slots alone, `filled` counts these.
-    cdef Indices to_fill
 
     def __init__(self, Store source not None, list operators not None, list outputs not None, tuple key not None):
         cdef Operator operator
@@ -84,7 +73,7 @@ cdef class Pipeline:
             self.filled, self.extent_seen = self.filled + slots, self.source.extent
             self.is_filled = self.filled >= self.source.extent
 
-    def apply(self, Delta delta not None):
+    cpdef tuple apply(self, Delta delta):
         """The keys that leave the result and the rows that are written to it. Either is None if there are none."""
         self.rows_visited += delta.added.size + delta.removed.size
         if self.to_fill is not None:

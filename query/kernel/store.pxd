@@ -18,7 +18,7 @@ cdef class Store:
     cdef Indices free_slots  # None if the slots are another store's
     cdef Indices touched
     cdef Indices replaced
-    cdef list before
+    cdef list before  # what the replaced rows held, with None for each column of the key
     cdef Delta no_change
 
     cpdef Indices upsert(self, list columns)

@@ -9,7 +9,7 @@ from tickplant.query.kernel.delta cimport new_delta, new_selection
 from tickplant.query.kernel.keys cimport Keys, find
 from tickplant.tuples.column cimport (
     BOOL, IS_NULL, LONG, OMITTED,
-    clear_cell, column_to_gather_into, copy_cell, new_column, new_indices, push, reallocate, same_cell,
+    clear_cell, copy_cell, new_column, new_indices, push, reallocate, same_cell,
 )
 
 cdef enum:
@@ -74,7 +74,7 @@ cdef class Store:
             if self.set_live(slots.items[i], True):
                 push(fresh, slots.items[i])
         for i in range(len(columns)):
-            if i in self.key:
+            if self.before[i] is None:  # A key, which `locate` has written.
                 continue
             if (<Column>columns[i]).cells.states:
                 write_partial(self.columns[i], slots, fresh, columns[i], IS_NULL if self.null_keeps_value else OMITTED)
@@ -114,9 +114,10 @@ cdef class Store:
         if not self.touched.size:
             return self.no_change
         cdef Selection removed = new_selection(self.before, None, self.replaced)
-        cdef Indices added = new_indices(self.touched.size)
+        cdef Indices added = new_indices(self.touched.size), released = new_indices(0)
         cdef Py_ssize_t i
         cdef uint32_t slot
+        removed.stored = self.columns
         if skip_unchanged and removed.size:
             removed = removed.take(mark_unchanged(self))
         cdef const uint32_t* touched = self.touched.items
@@ -130,10 +131,19 @@ cdef class Store:
             count += flag & (LIVE | UNCHANGED) == LIVE
             flags[slot] = flag & LIVE
             if not flag & LIVE:
-                release_slot(self, slot)
+                push(released, slot)
         added.size = count
+        cdef Delta delta = new_delta(removed, self.select(added))
+        if released.size:
+            # The removed rows' keys are read from their slots, and only now can those change.
+            for index in self.key:
+                self.before[index] = (<Column>self.columns[index]).take(self.replaced)
+        else:
+            delta.known_gone = self.no_change.removed
+        for i in range(released.size):
+            release_slot(self, released.items[i])
         self.begin()
-        return new_delta(removed, self.select(added))
+        return delta
 
     cpdef Selection rows(self, Py_ssize_t start=0, Py_ssize_t stop=-1):
         """The rows in a range of slots."""
@@ -196,7 +206,8 @@ cdef class Store:
         self.touched.size, self.replaced.size = touched, replaced
         if replaced > start:
             for i in range(len(self.columns)):
-                (<Column>self.before[i]).gather(self.columns[i], self.replaced.items + start, replaced - start)
+                if self.before[i] is not None:
+                    (<Column>self.before[i]).gather(self.columns[i], self.replaced.items + start, replaced - start)
         return 0
 
     cdef bint set_live(self, Py_ssize_t slot, bint live) noexcept:
@@ -235,7 +246,9 @@ cdef class Store:
 
     cdef int begin(self) except -1:
         self.touched, self.replaced = new_indices(0), new_indices(0)
-        self.before = [column_to_gather_into(column) for column in self.columns]
+        self.before = [new_column((<Column>column).kind, (<Column>column).scale, 0) for column in self.columns]
+        for index in self.key:
+            self.before[index] = None
         return 0
 
 
@@ -288,8 +301,8 @@ cdef Indices mark_unchanged(Store store):
     cdef Py_ssize_t i, index
     differs.cover(slots.size)
     for index in range(len(store.columns)):
-        if index not in store.key:
-            old, new = store.before[index], store.columns[index]
+        old, new = store.before[index], store.columns[index]
+        if old is not None:
             for i in range(slots.size):
                 differs.items[i] |= not same_cell(&old.cells, i, &new.cells, slots.items[i])
     for i in range(slots.size):

@@ -203,3 +203,28 @@ def test_groups_that_grow_large_and_shrink_again(seed):
         stream.to_duckdb("t")
         for reader, reference in zip(readers, references, strict=True):
             assert_same(reader.rows(), DUCKDB.sql(reference.format(now=now)).fetchall())
+
+
+@pytest.mark.parametrize("key", [["k"], ["k", "g"]])
+@pytest.mark.parametrize("seed", range(2))
+def test_groups_that_keep_crossing_from_a_list_to_a_heap_and_back(seed, key):
+    """They have about eight rows, which is the most that are listed. Unless `g` is in the key, rows change groups."""
+    chance, stream = random.Random(seed), Stream(FIELDS, key)
+    sql = "SELECT g, min(n), max(n), max(x), min({}), {} FROM t GROUP BY g"
+    node = Node(None, stream)
+    reader = node.live(sql.format("string(n)", "arg_min(k, n)"))
+    reference = sql.format("n::TEXT", "first(k ORDER BY n, _row) FILTER (n IS NOT NULL)") + " ORDER BY g"
+    pick, numbers = chance.choice, [None, -(2**63), 2**63 - 1, *range(6)]
+    for _ in range(100):
+        for _ in range(pick([1, 3])):
+            if chance.random() < 0.25:
+                group, share = pick("abcd"), pick([0.3, 1])
+                rows = [row for row in stream.rows.values() if row["g"] == group and chance.random() < share]
+                if rows:
+                    stream.delete([{name: row[name] for name in key} for row in rows])
+            else:
+                keys = chance.choices(range(48 if key == ["k"] else 12), k=pick([1, 4, 25]))
+                stream.write([(k, pick("abcd"), pick(numbers), pick([None, 0.5, -1.0, 7.0]), None, 0) for k in keys])
+        node.step()
+        stream.to_duckdb("t")
+        assert_same(reader.rows(), DUCKDB.sql(reference).fetchall())
