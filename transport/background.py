@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import logging
+import math
 import os
 import threading
 from collections import deque
@@ -72,6 +73,7 @@ class Line:
         self._background = background
         self._link = Link(background.reactor, url, target)
         self._caller = Caller(target, target == NODE, self._hang_up, url)
+        self._link.on_waiting = lambda seconds, outage: self._caller.count_wait(seconds, outage, self._link.trouble)
         self._is_linked = False
         self._room = threading.Condition()
         self._pending = self._pending_bytes = self._answered = 0
@@ -99,7 +101,7 @@ class Line:
             if not self._room.wait_for(self._has_room, _LONGEST_WAIT_FOR_ROOM_SECONDS):
                 raise UnavailableError(f"{self._link.target} has {self._pending:,} messages waiting, and takes none")
             self._pending, self._pending_bytes = self._pending + 1, self._pending_bytes + len(packed)
-        self._background.submit(lambda: self._submit(Request(packed, wants_result, answered), timeout))
+        self._background.submit(lambda: self._submit(Request(packed, wants_result, answered, timeout)))
 
     def wait_until_answered(self, timeout: float) -> None:
         """Waits for the calls made so far, for as long as the next answer comes within `timeout`."""
@@ -113,13 +115,13 @@ class Line:
     def _has_room(self) -> bool:
         return self._pending < _MAX_PENDING and self._pending_bytes < _MAX_PENDING_BYTES
 
-    def _submit(self, request: Request, timeout: float) -> None:
+    def _submit(self, request: Request) -> None:
         self._caller.submit(request)
-        self._link.timeout = timeout
         if not self._is_linked:
             self._is_linked = True
             try:
-                self._link.begin(self._caller, timeout)
+                # Each request has its own timeout. With None, the link would wait even for an actor that has failed.
+                self._link.begin(self._caller, math.inf)
             except UnavailableError as error:
                 self._caller.failed(error)
 

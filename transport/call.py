@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -35,6 +36,9 @@ class Request:
     packed: bytes
     wants_result: bool
     on_answer: OnAnswer
+    # How long the target may stay out of reach of this request, and how long it has been.
+    timeout: float = math.inf
+    waited_seconds: float = 0.0
 
 
 class Caller:
@@ -95,6 +99,19 @@ class Caller:
     def failed(self, error: Error) -> None:
         requests, self._unsent = [*self._take_unanswered(), *self._unsent], deque()
         self._on_idle_loss()
+        self._refuse(requests, error)
+
+    def count_wait(self, seconds: float, outage_seconds: float, trouble: str) -> None:
+        """The target has been out of reach for `seconds` more. Fails the requests whose own timeouts that uses up."""
+        for request in self._unsent:
+            request.waited_seconds = min(request.waited_seconds + seconds, outage_seconds)
+        if overdue := [each for each in self._unsent if each.waited_seconds > each.timeout]:
+            self._unsent = deque(each for each in self._unsent if each.waited_seconds <= each.timeout)
+            if not self._unsent:
+                self._on_idle_loss()
+            self._refuse(overdue, UnavailableError(trouble))
+
+    def _refuse(self, requests: list[Request], error: Error) -> None:
         for request in requests:
             request.on_answer(
                 None, error if self.resumable or isinstance(error, AccessError) else ActorDeadError(str(error))

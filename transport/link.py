@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from tickplant.transport.credentials import Address, credentials_for
@@ -66,6 +67,8 @@ class Link:
         self.is_open = False
         # How long the target may stay out of reach; None for ever.
         self.timeout: float | None = None
+        # For an owner with several timeouts. Each tick that counts towards one gives its length, and the wait so far.
+        self.on_waiting: Callable[[float, float], None] | None = None
         self.trouble = ""
         self.has_failed_target = False
         self._reactor = reactor
@@ -255,6 +258,8 @@ class Link:
             self._send(["ping"])
         elif self._silent_seconds >= _DROP_AFTER_SECONDS and (conversation.resumable or not self.is_open):
             self._lose()
+        if self.on_waiting is not None and self._waited_seconds and self._conversation is conversation:
+            self.on_waiting(_TICK_SECONDS, self._waited_seconds)
 
 
 def _explain(loss: Loss, url: str, has_key: bool) -> str | None:

@@ -1,11 +1,18 @@
-"""A real stream, and a client that gets the protocol wrong."""
+"""A real stream, and a client that gets the protocol wrong or finds no node."""
+
+from queue import SimpleQueue
 
 import pytest
 import zmq
 
 from tests.helpers import status_of
+from tests.nodes.rig import free_url
+from tests.nodes.test_disagreeing import standing_in
+from tickplant.transport.background import background
 from tickplant.transport.frames import MAX_HEAD_BYTES, PROTOCOL_VERSION, pack_frame, unpack_frame
-from tickplant.tuples.errors import ProtocolError
+from tickplant.transport.link import NODE
+from tickplant.transport.values import pack_value
+from tickplant.tuples.errors import ProtocolError, UnavailableError
 
 
 @pytest.fixture
@@ -57,3 +64,15 @@ def test_malformed_messages_end_only_their_own_session(plant, dial):
 def test_an_oversized_head_is_refused_before_it_is_sent():
     with pytest.raises(ProtocolError, match="the limit is"):
         pack_frame(1, ["x" * MAX_HEAD_BYTES], b"")
+
+
+@pytest.mark.parametrize("timeouts", [(60, 0.1), (0.1, 60)])
+def test_each_call_waits_for_its_own_timeout(timeouts):
+    line, answers = background().line(url := free_url("127.0.0.2"), NODE), SimpleQueue()
+    node = {"hello": lambda _: (["welcome", {}], b""), "call": lambda head: (["reply", head[1], True], pack_value(7))}
+    for timeout in timeouts:
+        line.call(["ping", {}], True, timeout, lambda *answer, timeout=timeout: answers.put((timeout, *answer)))
+    timeout, _, error = answers.get(timeout=10)
+    assert timeout == 0.1 and isinstance(error, UnavailableError) and "no node answers" in str(error)
+    with standing_in(url, node):
+        assert answers.get(timeout=10) == (60, 7, None)
