@@ -38,6 +38,17 @@ groups:
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.actor }} is {{ $value }} rows behind its source" }
 
+      # An unknown lag has no sample. Nor has the head of several pairs, which the last clause leaves out.
+      - alert: TickplantReplicationCutOff
+        expr: >-
+          tickplant_actor_up{actor=~"replication/.*"} == 1 unless tickplant_actor_lag_rows
+          unless on (instance, actor) label_replace(
+            label_replace(tickplant_actor_up{actor=~"replication/.*:.*"}, "pair", "$1", "actor", "(.*)"),
+            "actor", "$1", "actor", "(.*):.*")
+        for: 2m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.actor }} cannot tell how far behind it is; see tickplant replications" }
+
       - alert: TickplantStreamSilent
         expr: tickplant_writers{kind="stream", name!~"LV.*|.*[.](StatusOut|ErrorOut|Gaps)"} > 0 and increase(tickplant_rows_taken_total[10m]) == 0 and increase(tickplant_rows_taken_total[10m] offset 10m) > 1000
         labels: { severity: warning }

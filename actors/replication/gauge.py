@@ -21,16 +21,19 @@ class Gauge:
         self._link = Link(host.reactor, source.url, f"stream/{source.stream}")
         self._enquiry: Enquiry | None = None
         self._copied: int | None = None
+        # None unless the source answered when it was last asked.
         self._end: int | None = None
         self._behind_since: int | None = None
+        host.reactor.soon(self._ask)
         host.reactor.every(_ASK_SECONDS, self._ask)
 
     def note(self, copied: int, known_end: int, waiting_since: int | None) -> None:
         """`waiting_since` is the commit time of the first row that is not copied, if that has been seen."""
         if waiting_since is not None or copied != self._copied:
             self._behind_since = waiting_since
-        if copied != self._copied or known_end > (self._end or 0):
-            self._end = max(self._end or 0, known_end)
+        # What the pair has seen says nothing of how far a source that is out of reach has gone since.
+        if self._end is not None:
+            self._end = max(self._end, known_end)
         self._copied = copied
         self._show()
 

@@ -15,6 +15,12 @@ tests:
       - { series: 'tickplant_actor_restarts_total{actor="stream/Well"}', values: 9x30 }
       - { series: 'tickplant_actor_lag_rows{actor="table/Slow"}', values: 200000x30 }
       - { series: 'tickplant_actor_lag_rows{actor="table/Well"}', values: 50x30 }
+      - { series: 'tickplant_actor_up{actor="replication/Alone"}', values: 1x30 }
+      - { series: 'tickplant_actor_up{actor="replication/all"}', values: 1x30 }
+      - { series: 'tickplant_actor_up{actor="replication/all:Cut"}', values: 1x30 }
+      - { series: 'tickplant_actor_up{actor="replication/all:Well"}', values: 1x30 }
+      - { series: 'tickplant_actor_up{actor="replication/finished"}', values: 0x30 }
+      - { series: 'tickplant_actor_lag_rows{actor="replication/all:Well"}', values: 0x30 }
       - { series: 'tickplant_writers{kind="stream",name="Silent"}', values: 1x30 }
       - { series: 'tickplant_writers{kind="stream",name="Well"}', values: 1x30 }
       - { series: 'tickplant_rows_taken_total{kind="stream",name="Silent"}', values: 0+1000x15 15000x15 }
@@ -33,5 +39,7 @@ tests:
           - { labels: '{alertname="TickplantAdapterDown",actor="adapter/cut"}', value: 1 }
           - { labels: '{alertname="TickplantActorRestarting",actor="table/Bad"}', value: 1 }
           - { labels: '{alertname="TickplantFallingBehind",actor="table/Slow"}', value: 1 }
+          - { labels: '{alertname="TickplantReplicationCutOff",actor="replication/Alone"}', value: 1 }
+          - { labels: '{alertname="TickplantReplicationCutOff",actor="replication/all:Cut"}', value: 1 }
           - { labels: '{alertname="TickplantStreamSilent",name="Silent"}', value: 1 }
           - { labels: '{alertname="TickplantSlowDisk",name="Slow"}', value: 1 }

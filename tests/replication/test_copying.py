@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -118,6 +119,26 @@ def test_lag_in_rows_and_seconds(here, there):
     wait_for(lambda: (pair := here.replications()[0])["lag"] == 0 and not pair["error"])
     printed = json.loads(cli("replications", "--format", "jsonl", url=here.url).stdout)
     assert (printed["source"], printed["position"], printed["lag_seconds"]) == ("Trades", 8, 0)
+
+
+@pytest.mark.slow
+def test_the_lag_is_unknown_while_the_source_is_out_of_reach(here, there):
+    trades(there)
+    copied(here, name := pull(here, there))
+
+    def lags():
+        [pair], [actor] = here.replications(), here.query(f"SELECT Lag FROM LVActors WHERE Name = '{name}'")
+        return {pair["lag"], pair["lag_seconds"], status_of(here, name)["lag"], actor["Lag"]}
+
+    wait_for(lambda: lags() == {0})
+    there.stop_actor("stream/Trades")
+    wait_for(lambda: lags() == {None}, 10)
+    # The pair reports its progress several times a second, and that must not bring the last lag back.
+    until = time.monotonic() + 1
+    wait_for(lambda: lags() != {None} or time.monotonic() > until)
+    assert time.monotonic() > until and here.replications()[0]["position"] == 3
+    there.start_actor("stream/Trades")
+    wait_for(lambda: lags() == {0})
 
 
 def test_start_from_current_time_means_the_first_start(here, there):
