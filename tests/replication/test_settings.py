@@ -97,6 +97,7 @@ def test_the_files_read_the_same_however_they_were_saved(tmp_path, way):
     [
         ",".join(INSTRUMENTS),
         " ".join(INSTRUMENTS),
+        "For the desk, in London\nAs of today\n" + "\n".join(INSTRUMENTS),
         "Type,Symbol\nEQUITY,AAPL\nEQUITY,EPAM\nfx,EUR/USD",
         "Symbol,Type\nAAPL,EQUITY\nEPAM,Equity\nEUR/USD,FX",
     ],
@@ -107,11 +108,37 @@ def test_instruments_in_a_row_or_in_two_columns(tmp_path, text):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "AAPL\nBRK B\nbtcusdt\nFX:EUR/USD",
+        "AAPL US Equity\nEURUSD Curncy\nVOD LN Equity",
+        "btcusdt\nethusdt",
+        "Brent",
+        "EQUITY:BRK B\nAAPL\nCRYPTO:Bitcoin Cash",
+    ],
+)
+def test_symbols_that_are_not_in_plain_capitals_are_not_taken_for_titles(tmp_path, text):
+    (path := tmp_path / "file").write_text(f"Ticker\n{text}")
+    assert read_instruments(path) == text.splitlines()
+
+
+@pytest.mark.parametrize(
     ("read", "content", "reason"),
     [
         (read_instruments, b"Instrument\n\n", "names no instrument"),
         (read_instruments, b"FX:EUR/USD\n:AAPL", "file:2: ':AAPL' is not an instrument"),
         (read_instruments, b"A\nEQUITY:NESTL\xc9", "file:2: it is not UTF-8"),
+        (read_instruments, b"For the London desk\nAAPL\nMSFT", "file:1: 'For the London desk' is unlike .* a title"),
+        (read_instruments, b"For the London desk\nAAPL US Equity", "file:1: .* may be a title"),
+        (read_instruments, b"For the London desk", "file:1: .* may be a title"),
+        (read_instruments, b"Our list\nAs of today\nAAPL", "file:1: .* may be a title"),
+        (read_instruments, b"Watchlist\nEQUITY:AAPL", "file:1: .* may be a title"),
+        (read_instruments, b"Watchlist\nbtcusdt\nethusdt", "file:1: .* may be a title"),
+        (read_instruments, b"watchlist\nAAPL", "file:1: .* may be a title"),
+        (read_instruments, b"Desk: London\nEQUITY:AAPL", "file:1: .* may be a title"),
+        (read_instruments, b"London, March 2024\nAAPL", "file:1: .* may be a title"),
+        (read_instruments, b"BRK B\nEQUITY:AAPL", "file:1: .* give its type"),
+        (read_instruments, b"EQUITY:AAPL\n\nCurrencies\nFX:EUR/USD", "file:3: .* may be a title"),
         (read_mapping, b"Clas,a.B,c.D", "file:1: 'Clas,a.B,c.D' is not a mapping"),
         (read_mapping, b"Kind,Source,Target\nField,volume,total", "file:2: the field 'volume' has no class"),
     ],
