@@ -52,8 +52,10 @@ _COMMANDS += [control.status, control.start, control.stop, control.restart, cont
 _COMMANDS += [control.log_level, credentials.password, credentials.token]
 _COMMANDS += [backup.backup, backup.restore]
 for command in _COMMANDS:
+    # People give `reload` a folder, as they do `run`, and it tells them why it takes none.
+    settings = {"allow_extra_args": command is project.reload}
     # The list of commands would otherwise cut a first sentence off at the line's end.
-    app.command(short_help=re.split(r"(?<=\.)\s", command.__doc__ or "")[0])(command)
+    app.command(short_help=re.split(r"(?<=\.)\s", command.__doc__ or "")[0], context_settings=settings)(command)
 app.add_typer(deploy.app, name="deploy")
 app.add_typer(fx.app, name="fx")
 app.add_typer(keys.app, name="keys")

@@ -65,8 +65,13 @@ def check(project: Folder = Path()) -> None:
     raise typer.Exit(1 if errors else 0)
 
 
-def reload(discard: Discard = None, url: Url = None) -> None:
+def reload(context: typer.Context, discard: Discard = None, url: Url = None) -> None:
     """Apply the edits to a running node's project, restarting only what they affect. The node knows its folder."""
+    if context.args:
+        raise DefinitionError(
+            "reload takes no folder, since a running node reads its own project's folder again. Leave out "
+            f"{shlex.join(context.args)}, and name the node with --url unless it is at the default address"
+        )
     with connect(url) as plant:
         report = plant.reload(discard=discard or ())
     done = [

@@ -147,3 +147,5 @@ def test_init_writes_a_project_that_works(tmp_path):
         wait_for(lambda: len(plant.query("SELECT * FROM Best")) > 1)
         assert status_of(plant, "adapter/quotes")["state"] == "running"
         assert cli("--url", node.url, "reload").stderr == "nothing has changed\n"
+        ran = cli("--url", node.url, "reload", folder)
+        assert ran.returncode == 1 and "reload takes no folder" in ran.stderr and f"Leave out {folder}," in ran.stderr
