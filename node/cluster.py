@@ -93,7 +93,8 @@ class Cluster:
         """What the node's row in the status says."""
         if name == self.name:
             return self.records.trouble or self._addresses_trouble
-        return self.records.disagreement_with(name) if self.peers[name].is_reachable else self.peers[name].trouble
+        peer = self.peers[name]
+        return self.records.disagreement_with(name, peer.seals) if peer.is_reachable else peer.trouble
 
     def _beat(self) -> None:
         self._find_peers()
@@ -143,6 +144,7 @@ class Cluster:
             "copy": [own.folder, own.generation],
             "pid": os.getpid(),
             "rows": self._own_rows(),
+            "seals": self.records.seals(),
             "knows": {name: each.digest for name, each in manifests.items()},
             "manifests": {name: manifests[name].to_wire() for name in sent},
         }
@@ -152,6 +154,7 @@ class Cluster:
         try:
             (run, number), (folder, generation) = report["stamp"], report["copy"]
             rows, pid, knows = list(report["rows"]), report["pid"], dict(report["knows"])
+            seals = dict(report["seals"])
             # What was chosen for another run of this node is only a part of what this one needs.
             wires = report["manifests"] if report["for"] in (None, self._run) else {}
             sent = {name: Manifest.from_wire(wire) for name, wire in wires.items()}
@@ -164,7 +167,7 @@ class Cluster:
         if self.records.is_superseded(peer.name, folder, generation):
             # It learns as much from its successor's manifest, which the next report to it holds.
             return f"what answers at {peer.url} is an earlier copy of the node {peer.name}"
-        peer.rows, peer.pid = rows, pid
+        peer.rows, peer.pid, peer.seals = rows, pid, seals
         self.records.learn(peer.name, sent)
         return None
 

@@ -1,6 +1,8 @@
 """The node's check of each client: its key, its login, and then what `needs` says of its request."""
 
 import hashlib
+import hmac
+import json
 import logging
 import os
 from collections.abc import Callable
@@ -12,11 +14,12 @@ from typing import Any
 from tickplant.node.inputs import Inputs
 from tickplant.node.logins import Logins
 from tickplant.node.needs import Needs
+from tickplant.node.records import KEYS
 from tickplant.project.access import ANYONE, Access, User
 from tickplant.supervision.directory import Directory
 from tickplant.transport.call import Call, Callee
 from tickplant.transport.credentials import join_plant, membership_from
-from tickplant.transport.keys import listed_keys, read_plant_pair
+from tickplant.transport.keys import PLANT, listed_keys, read_plant_pair
 from tickplant.transport.link import NODE
 from tickplant.transport.server import Handler, Server, Session
 from tickplant.transport.tickets import Terms, Visitor
@@ -43,6 +46,7 @@ class Door:
         self._access = Access()
         # By public key, the user whose login it is.
         self._key_users: dict[str, User] = {}
+        self._client_keys: dict[str, str] = {}
         self._logins = Logins(server.reactor)
         join_plant(key, membership)
         if key is not None:
@@ -62,6 +66,7 @@ class Door:
             for fault in faults:
                 log.warning("%s", fault)
         self._access = access
+        self._client_keys = {name: each for name, each in keys.items() if name != PLANT}
         self._key_users = {keys[name]: user for user in access.users.values() for name in user.keys if name in keys}
         # Whose a key is counts too, so that one that is made anew, or changes hands, ends what it had opened.
         self._stamps = {
@@ -72,6 +77,19 @@ class Door:
         self._directory.tell_all("terms", self._terms.to_wire())
         self._server.turn_out(self._terms)
         return None if self._folder is None else faults
+
+    def seal(self, secrets: dict[str, str]) -> dict[str, bytes]:
+        """Digests of these and of the listed keys, against which no guess can be tried without the plant's secret key.
+
+        With no keys there are none, since anyone may then pass for a node.
+        """
+        if (key := self._terms.key) is None:
+            return {}
+        texts = secrets | {KEYS: json.dumps(self._client_keys, sort_keys=True)}
+        return {
+            name: hmac.digest(key.secret.encode(), f"seal {name} {text}".encode(), "sha256")[:12]
+            for name, text in texts.items()
+        }
 
     def accept(self, session: Session, hello: dict[str, Any]) -> Handler | None:
         session.is_member = self._terms.is_member(session.proof)

@@ -6,7 +6,7 @@ from typing import Any
 
 from tickplant.node.catalogue import Catalogue
 from tickplant.node.checking import Build
-from tickplant.node.contents import Contents, Entry, contents_of
+from tickplant.node.contents import UNKNOWN, Contents, Entry, contents_of
 from tickplant.node.draft import Draft
 from tickplant.node.inputs import Inputs
 from tickplant.node.manifests import Manifest, Membership
@@ -38,7 +38,7 @@ class Merging:
         Revision(again, self._catalogue, self._inputs, (), others_in(self._catalogue, built.project))
         if errors := again.project.problems.of(Level.ERROR):
             raise DefinitionError(errors[0].text.replace("\n", ". "))
-        had = self._catalogue.lasting()
+        had, waiting = self._catalogue.lasting(), self._waiting_for_identities()
         self._files += self._catalogue.become(again.draft.contents)
         self._inputs.cache_compiled()
         has = self._catalogue.lasting()
@@ -46,6 +46,8 @@ class Merging:
         tree = self._directory.tree
         gone = [each for name, each in tree.by_name.items() if name in had and (name not in has or has[name].node)]
         restarted = self._roster.run_what_differs()
+        for name in waiting.intersection(restarted):
+            tree.by_name[name].workers()[0].had_false_start = True
         self._queries.end_those_on({*moved, *restarted})
         retired = self._roster.retire(gone, self._files)
         self._files = []
@@ -57,6 +59,14 @@ class Merging:
             return is_due
 
         self._directory.when(finish)
+
+    def _waiting_for_identities(self) -> set[str]:
+        """The tables and jobs that were started on something of which its own node has yet to speak."""
+        own, entries = self._catalogue.own(), self._catalogue.lasting()
+        unknown = {name for name, each in entries.items() if each.identity == UNKNOWN}
+        needs = {f"table/{name}": each.spec.inputs for name, each in own.tables.items()}
+        needs |= {name: job.needs for name, job in own.jobs.items()}
+        return {name for name, needed in needs.items() if not unknown.isdisjoint(needed)}
 
     def take_up(self, earlier: Manifest, built: Build) -> None:
         """The catalogue becomes the earlier copy's, which a `merge` then revises as a restart on its folder would.

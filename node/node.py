@@ -68,6 +68,7 @@ class Node:
             merging = Merging(catalogue, inputs, roster, self._queries, directory)
             records = Records(place.name, catalogue, directory, merging, self._give_up)
             cluster = Cluster(place, server.reactor, directory, records, operations.status)
+        self._cluster = cluster
         self._projects = Projects(catalogue, inputs, roster, self._queries, directory, services, place, cluster)
         self._definitions = definitions = Definitions(catalogue, inputs, roster, directory)
         altering = Altering(catalogue, inputs, roster, self._queries, directory)
@@ -102,6 +103,8 @@ class Node:
 
     def open(self, door: Door) -> None:
         self._projects.on_access = door.let_in
+        if self._cluster is not None:
+            self._cluster.records.seal = door.seal
         door.open(self.accept, self.on_call, self._inputs, self.directory)
 
     def start(self, project: Project | None, discard: Sequence[str]) -> Pending:

@@ -20,6 +20,8 @@ class Peer:
         # Its last status rows.
         self.rows: list[dict[str, Any]] = []
         self.pid: int | None = None
+        # What stands for its secrets and its keys.
+        self.seals: dict[str, bytes] = {}
         # Which report those came from, as `[run, number]`.
         self.stamp: list[Any] = [None, 0]
         # The digests of the manifests that it has, by node.

@@ -10,11 +10,14 @@ from tickplant.node.checking import Build
 from tickplant.node.contents import listed
 from tickplant.node.manifests import Manifest, Membership
 from tickplant.node.merging import Merging
-from tickplant.project.nodes import digests_of
+from tickplant.project.nodes import digests_of, secrets_of
 from tickplant.project.system_tables import SYSTEM_TABLES
 from tickplant.supervision.directory import Directory
 from tickplant.supervision.processes import Process
 from tickplant.tuples.errors import DefinitionError, Error, FencedError
+
+# Among the seals, which are otherwise by definition, that of the listed keys.
+KEYS = "keys"
 
 _ON_EVERY_NODE = ("gateway", "query", "verify")
 _MOST_NAMED = 5
@@ -40,6 +43,8 @@ class Records:
         self.outdated: set[Process] = set()
         # Why the catalogue is behind what it has been told.
         self.trouble: str | None = None
+        # It is `Door.seal`.
+        self.seal: Callable[[dict[str, str]], dict[str, bytes]] = lambda _: {}
         self._last: Manifest | None = None
         self._must_merge = False
 
@@ -50,6 +55,7 @@ class Records:
 
     def follow(self, built: Build, discard: Sequence[str]) -> None:
         self._built, self._digests, self.trouble = built, digests_of(built.project), None
+        self._secrets = secrets_of(built.project)
         self._may_lose_streams = f"node/{self._name}" in discard
 
     def note_drop(self) -> None:
@@ -82,16 +88,25 @@ class Records:
             self._last = manifest
         return self._last
 
+    def seals(self) -> dict[str, bytes]:
+        """They are no part of the manifest, which is stored, and so ends up in backups."""
+        return self.seal(self._secrets)
+
     def is_superseded(self, node: str, folder: str, generation: int) -> bool:
         known = self.membership.manifests.get(node)
         return known is not None and known.supersedes(folder, generation)
 
-    def disagreement_with(self, node: str) -> str | None:
+    def disagreement_with(self, node: str, seals: dict[str, bytes]) -> str | None:
         if (theirs := self.membership.manifests.get(node)) is None:
             return None
         ours, both = self._digests, f"{self._name} and {node}"
         if differing := [each for each in ours | theirs.project if ours.get(each) != theirs.project.get(each)]:
             return f"the projects on {both} differ in {_some(differing)}; give both the same, and reload"
+        own_seals = self.seals()
+        if own_seals.get(KEYS) != seals.get(KEYS):
+            return f"{both} list different keys; give both the same .key files, and reload"
+        if differing := [each for each in own_seals | seals if own_seals.get(each) != seals.get(each)]:
+            return f"the projects on {both} differ in the secrets of {_some(differing)}; give both the same, and reload"
         if twice := sorted(set(theirs.actors) & set(self.own().actors), reverse=True):
             return f"{both} each have {_some(twice)}; drop one, as in {twice[0]}@{node}"
         own = self._catalogue.own()

@@ -86,6 +86,16 @@ def digests_of(project: Project) -> dict[str, str]:
     return {name: hashlib.sha256(text.encode()).hexdigest()[:12] for name, text in texts.items()}
 
 
+def secrets_of(project: Project) -> dict[str, str]:
+    """What the digests leave out: the whole text of each definition that has a secret."""
+    whole = {actor: _plain(each.settings, project, with_secrets=True) for actor, each in project.definitions.items()}
+    return {
+        actor: json.dumps(settings, sort_keys=True, default=repr)
+        for actor, settings in whole.items()
+        if settings != _plain(project.definitions[actor].settings, project)
+    }
+
+
 def read_addresses(path: Path) -> dict[str, str]:
     """Lines of `NAME URL`. Of several for one name the last counts."""
     urls = {}
@@ -103,13 +113,15 @@ def read_addresses(path: Path) -> dict[str, str]:
     return urls
 
 
-def _plain(value: Any, project: Project) -> Any:
+def _plain(value: Any, project: Project, with_secrets: bool = False) -> Any:
     """Without the project's folder, which differs by host; or its secrets, since the digests are stored."""
     if isinstance(value, dict):
-        return {str(name): _plain(each, project) for name, each in value.items() if not _SECRET.search(str(name))}
+        kept = {str(name): each for name, each in value.items() if with_secrets or not _SECRET.search(str(name))}
+        return {name: _plain(each, project, with_secrets) for name, each in kept.items()}
     if isinstance(value, list | tuple):
-        return [_plain(each, project) for each in value]
-    for part in [*sorted(project.problems.secrets), f"{project.folder.absolute()}/"] if isinstance(value, str) else ():
+        return [_plain(each, project, with_secrets) for each in value]
+    secrets = [] if with_secrets else sorted(project.problems.secrets)
+    for part in [*secrets, f"{project.folder.absolute()}/"] if isinstance(value, str) else ():
         value = value.replace(part, "")
     return value
 

@@ -73,6 +73,8 @@ class Worker(Child):
         self.is_doomed = False
         # It outlasts a crash, but not a stop.
         self.is_suspended = False
+        # Whether its next launch takes the place of one that could not have served, and so is no restart.
+        self.had_false_start = False
         self.waiting_as = "starting"
         self.not_before = -math.inf
         self.launches = self.short_runs = 0
@@ -204,7 +206,8 @@ class Tree:
         if child.is_wanted and child.phase is None:
             if now < child.not_before:
                 return "waiting"
-            child.phase, child.restarts, child.launches = "starting", child.launches, child.launches + 1
+            child.restarts += child.launches > 0 and not child.had_false_start
+            child.phase, child.launches, child.had_false_start = "starting", child.launches + 1, False
             self._launch(child)
         return "starting" if child.phase == "starting" else None
 

@@ -107,3 +107,52 @@ def edit_one_node_at_a_time(nodes, a, b):
     wait_for(lambda: "the projects on b and a differ in table/Total" in nodes.log("b"))
     assert a.reload()["started"] == ["table/Total"]
     assert rows(b, "SELECT * FROM Total") == [(100,)] and status_of(a, "node/b")["error"] is None
+
+
+RULES = """
+tables.Quotes { node = b, fields = ["symbol string", "price long"], key = symbol }
+streams.Fills { node = b, fields = ["size long"] }
+streams.Told { node = b, fields = ["size long"] }
+alerts.High { node = b, query = "SELECT * FROM Quotes WHERE price > 100", message = "$price" }
+alerts.Large { node = b, query = "SELECT * FROM Fills WHERE size > 100", message = "$size" }
+alerts.Large.actions = [{ publish = Told }]
+"""
+
+
+@pytest.mark.timeout(400)
+@pytest.mark.slow
+@pytest.mark.parametrize("cut", ["silence", "death"])
+def test_rules_that_were_cut_off_from_the_default_node_record_all_that_they_missed(tmp_path, cut):
+    with Nodes(tmp_path, "ab", RULES) as nodes:
+        _, b = nodes.start_all()
+
+        def write(number):
+            b.publish("Quotes", [("A", number), ("A", 1)])
+            b.publish("Fills", [(number,)])
+
+        def recorded(rule):
+            return [(each["Event"], each["Message"]) for each in b.read("LVAlerts") if each["AlertRuleName"] == rule]
+
+        wait_for(lambda: all(status_of(b, f"alert/{rule}")["position"] == 0 for rule in ("High", "Large")))
+        write(101)
+        wait_for(lambda: len(b.read("LVAlerts")) == 3 and len(b.read("Told")) == 1)
+        if cut == "silence":
+            nodes.freeze("a")
+        else:
+            nodes.kill("a")
+        try:
+            write(102)
+            for rule in ("High", "Large"):
+                wait_for(lambda: "cannot record alerts" in (status_of(b, f"alert/{rule}")["error"] or ""), 60)  # noqa: B023
+            write(103)
+        finally:
+            if cut == "silence":
+                nodes.freeze("a", False)
+        if cut == "death":
+            nodes.start("a")
+        write(104)
+        numbers = range(101, 105)
+        wait_for(lambda: ("cleared", "104") in recorded("High") and len(b.read("Told")) >= len(numbers), 60)
+        assert recorded("High") == [(event, str(each)) for each in numbers for event in ("raised", "cleared")]
+        assert recorded("Large") == [("raised", str(each)) for each in numbers]
+        assert [each["size"] for each in b.read("Told")] == list(numbers)

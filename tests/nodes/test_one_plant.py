@@ -39,6 +39,7 @@ def test_each_node_runs_its_share_and_shows_the_whole(plants):
         shown = {row["name"]: row for row in plant.status()}
         assert {name: shown[name]["node"] for name in expected} == expected
         assert [row["error"] for row in shown.values() if row["kind"] == "node"] == [None] * 3
+        assert [name for name, row in shown.items() if row["restarts"]] == []
     assert status_of(plants[0], "gateway/http@c")["pid"] == status_of(plants[2], "gateway/http")["pid"]
 
 

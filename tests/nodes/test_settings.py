@@ -1,12 +1,14 @@
 """What a project says of its nodes, with none of them running."""
 
 import shutil
+from unittest.mock import Mock
 
 import pytest
 
 import tickplant
 from tests.helpers import ROOT
 from tests.projects.projects import write
+from tickplant.node import door
 from tickplant.node.catalogue import Catalogue
 from tickplant.node.checking import build, check_project, node_settings
 from tickplant.node.compiler import Compiler
@@ -15,10 +17,11 @@ from tickplant.node.manifests import Manifest, Membership
 from tickplant.node.place import choose_node, listening_at_url, usual_folder
 from tickplant.node.revision import others_in
 from tickplant.project.model import Project
-from tickplant.project.nodes import digests_of, movable_nodes, read_addresses
+from tickplant.project.nodes import digests_of, movable_nodes, read_addresses, secrets_of
 from tickplant.project.problems import Level
 from tickplant.project.reading import read_project
 from tickplant.project.specs import StreamSpec
+from tickplant.transport.keys import make_key
 
 NODES = 'nodes { a.url = "tcp://127.0.0.1:1", b.url = "127.0.0.2:2", c.url = "tcp://far.example:3" }\n'
 HEAD = NODES + "default-node = a\n"
@@ -96,6 +99,21 @@ def test_digests_tell_of_definitions_and_not_of_hosts_or_secrets(tmp_path):
         "stream/Extra"
     ]
     assert digests("fourth", "users.ann.token-hashes = [x]")["user/ann"] != first["user/ann"]
+
+
+def test_secrets_are_compared_only_under_the_plants_key(tmp_path, monkeypatch):
+    def secrets(password):
+        monkeypatch.setenv("ANN_PASSWORD", password)
+        users = "users.ann.password = ${ANN_PASSWORD}, users.bob.password = same, users.cy.keys = [cy]"
+        return secrets_of(project_of(tmp_path / password, HEAD + users))
+
+    first, second = secrets("one"), secrets("two")
+    assert {name: first[name] == each for name, each in second.items()} == {"user/ann": False, "user/bob": True}
+    # A door would otherwise make this process a member of its plant.
+    monkeypatch.setattr(door, "join_plant", lambda *_: None)
+    plants = [str(make_key(tmp_path / each, "plant").parent) for each in ("ours", "theirs")]
+    ours, theirs, keyless = (door.Door(Mock(), each, None).seal(first) for each in (*plants, None))
+    assert ours.keys() == {*first, "keys"} and set(ours.values()).isdisjoint(theirs.values()) and keyless == {}
 
 
 def test_a_file_of_addresses(tmp_path):
