@@ -24,6 +24,9 @@ from tickplant.tuples.limits import MAX_CURSOR_BYTES, MAX_NAME_LENGTH, PAGE_BYTE
 
 # With this many batches on their way, small writes are gathered into one instead of adding to them.
 _BATCHES_BEFORE_GATHERING = 4
+# Likewise after as many with no pause between them, or quick acknowledgements would keep a busy feed's batches small.
+_PAUSE_SECONDS = 0.00005
+_HURRIED_GATHERING_SECONDS = 0.0005
 _GATHER_BYTES = PAGE_BYTES // 2
 _FEW_ROWS = 256
 _WINDOW_BYTES = 8 << 20
@@ -65,6 +68,8 @@ class Writer:
         self._gathered_cursor: bytes | None = None
         self._gathered_bytes = 0
         self._is_joinable = False
+        self._called_at = self._sent_at = self._gathers_until = 0.0
+        self._batches_with_no_pause = 0
         # It keeps its texts in the pool, or each batch would make the same symbols anew, and free them.
         self._last_sent: list[Column] | None = None
         self._counted_from = 0
@@ -161,7 +166,8 @@ class Writer:
     def _add(self, kind: RecordKind, rows: Any, cursor: bytes | None) -> None:
         if self._wire.is_closed:
             raise self._error or WriteError("the writer is closed")
-        if monotonic() - self._polled_at > _POLL_SECONDS:
+        self._called_at = monotonic()
+        if self._called_at - self._polled_at > _POLL_SECONDS:
             self._step(self._poll)
         self._check()
         is_plain = cursor is None and kind is _UPSERT
@@ -228,14 +234,20 @@ class Writer:
             fits and len(columns) == len(self._gathered) and self._gathered_bytes + weight <= _GATHER_BYTES
         ):
             self._send_gathered()
+        now = monotonic()
         if self._gathered is None:
             self._gathered, self._gathered_class, self._gathered_kind = columns, class_index, kind
+            has_paused = self._called_at - self._sent_at > _PAUSE_SECONDS
+            self._batches_with_no_pause = 0 if has_paused else self._batches_with_no_pause + 1
+            is_hurried = self._batches_with_no_pause >= _BATCHES_BEFORE_GATHERING
+            self._gathers_until = now + _HURRIED_GATHERING_SECONDS if is_hurried else now
         else:
             extend_batch(self._gathered, columns)
         self._gathered_bytes += weight
         self._gathered_cursor = cursor
         self._is_joinable = kind is _UPSERT and cursor is None and self._batcher.classes is None
-        if self._gathered_bytes >= _GATHER_BYTES // 2 or len(self._producer.unacknowledged) < _BATCHES_BEFORE_GATHERING:
+        is_due = now >= self._gathers_until and len(self._producer.unacknowledged) < _BATCHES_BEFORE_GATHERING
+        if is_due or self._gathered_bytes >= _GATHER_BYTES // 2:
             self._send_gathered()
 
     def _send_gathered(self) -> None:
@@ -256,6 +268,7 @@ class Writer:
             payload = encode(columns[:width], start, stop)
             producer.submit(Batch(kind, class_index, stop - start, payload, cursor, publishers))
             if (start := stop) == size:
+                self._sent_at = monotonic()
                 return
 
     def _has_room(self) -> bool:
